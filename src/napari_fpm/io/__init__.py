@@ -1,0 +1,1 @@
+"""Stacks, setups and LED tables in; results out."""

@@ -1,0 +1,72 @@
+"""What a solver asks of a kernel: the misfit between predicted and measured frames, and its derivatives.
+
+    misfit = Σ_frames weight · Σ_pixels huber( sqrt(gain · predicted + floor) − measured ) / pixels in the cell
+
+With that scale, the curvature along any spectrum pixel is about the weighted number of frames that see it.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Protocol, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_fpm.optics.forward import Optics
+
+
+@dataclass(frozen=True)
+class Levels:
+    """How each frame counts; all (tile, frame)."""
+
+    weight: Tensor
+    gain: Tensor  # the LED's brightness times the exposure
+    floor: Tensor  # stray light, plus the noise floor that was added to the measurement
+    limit: Tensor  # amplitude error beyond which a pixel counts linearly
+
+    def select(self, frames: np.ndarray) -> Self:
+        return type(self)(*(getattr(self, field.name)[:, frames] for field in fields(self)))
+
+    def stacked(self) -> Tensor:
+        return torch.stack([self.weight, self.gain, self.floor, self.limit], -1)
+
+
+@dataclass(frozen=True)
+class Derivatives:
+    """The misfit and its gradient, in torch's convention for complex numbers."""
+
+    misfit: Tensor  # (tile,)
+    squared_error: Tensor  # (tile, frame) summed over pixels, not weighted
+    spectrum: Tensor
+    pupil: Tensor
+    gain: Tensor
+    floor: Tensor
+    na: Tensor
+    radius_na: Tensor
+
+
+@dataclass(frozen=True)
+class Swept:
+    """What a sequential sweep met on its way."""
+
+    misfit: Tensor  # (tile,)
+    squared_error: Tensor  # (tile, frame)
+    pupil_gradient: Tensor  # by the pupil's conjugate
+    pupil_lighting: Tensor  # the curvature along each pupil pixel
+
+
+class Kernel(Protocol):
+    """Holds a batch's measured amplitudes: positive where measured, 0 where not, and -a for "at least a"."""
+
+    def select(self, frames: np.ndarray) -> "Kernel":
+        """Only these frames, in the order given."""
+
+    def differentiate(
+        self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, slopes: Tensor
+    ) -> Derivatives:
+        """All frames at once. The pupil's `slopes` count as constants."""
+
+    def sweep(
+        self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, order: np.ndarray, steps: Tensor
+    ) -> Swept:
+        """Update `spectrum` in place by each frame in turn. A (tile, frame) step of 1 replaces the amplitude."""

@@ -1,0 +1,1 @@
+"""The microscope: its description, its geometry and the one forward model."""

@@ -1,0 +1,38 @@
+"""What a setup can resolve, and how well its frames overlap and sample the image."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from napari_fpm.optics.geometry import illumination_na
+from napari_fpm.optics.setup import Setup
+
+
+@dataclass(frozen=True)
+class Coverage:
+    na: np.ndarray  # (LED, xy) at the centre of the field
+    bright: np.ndarray  # (LED,) whether the unscattered light enters the objective
+    synthetic_na: float
+    resolution_um: float  # the finest period resolved, λ / synthetic NA
+    overlap: float  # median share of a pupil that the nearest LED also covers
+    sampling: float  # λ / (2 NA) over the pixel on the sample; below 1 the frames are undersampled
+    upsampling: int  # result pixels per camera pixel
+
+
+def coverage(setup: Setup) -> Coverage:
+    microscope = setup.microscope
+    na, radius = illumination_na(setup), microscope.objective_na
+    synthetic_na = float(np.hypot(*na.T).max()) + radius
+    nearest = np.minimum(KDTree(na).query(na, 2)[0][:, 1] / (2 * radius), 1)
+    return Coverage(
+        na=na,
+        bright=np.hypot(*na.T) < radius,
+        synthetic_na=synthetic_na,
+        resolution_um=microscope.wavelength_um / synthetic_na,
+        overlap=float(np.median(2 / np.pi * (np.arccos(nearest) - nearest * np.sqrt(1 - nearest**2)))),
+        sampling=microscope.wavelength_um / (2 * radius * microscope.pixel_um),
+        # A tenth over Nyquist, so that the finest period can be seen as well as stored.
+        upsampling=math.ceil(2.2 * synthetic_na * microscope.pixel_um / microscope.wavelength_um),
+    )

@@ -1,0 +1,196 @@
+"""The one forward model: batched over tiles, differentiable, on any torch device.
+
+    frame = pixel_average( Σ_LEDs |F⁻¹[ P(f) · S(f − na/λ) ]|² )
+
+S is the spectrum of the sample times the curvature of the incident wave. It is cropped at the nearest Fourier
+pixel and the pupil P is evaluated at the remaining fraction of a pixel, which makes the angles exact: the
+leftover carrier does not change an intensity.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_fpm.optics import geometry
+from napari_fpm.optics.grid import Grid, Shape
+from napari_fpm.optics.pupil import wavefront_basis
+from napari_fpm.optics.setup import MAX_ZERNIKES, Setup
+
+
+@dataclass(frozen=True)
+class Optics:
+    """The light and the lens as a batch of tiles sees them."""
+
+    grid: Grid
+    na: Tensor  # (tile, LED, xy)
+    frame_of_led: np.ndarray  # (LED,)
+    objective_na: float  # the disc on which the Zernike terms are defined
+    radius_na: Tensor  # (tile,) the aperture's edge; objective_na, except while calibration moves it
+    aberrations: Tensor  # (tile, term): defocus in µm, then Zernike terms in radians
+    curvature_per_um: float
+
+    @classmethod
+    def at(cls, setup: Setup, grid: Grid, points_um: Sequence[np.ndarray], device: torch.device | str = "cpu") -> Self:
+        """For tiles centred on these (x, y) points of the sample."""
+        microscope = setup.microscope
+        zernikes = [*microscope.aberrations_rad, *[0.0] * (MAX_ZERNIKES - len(microscope.aberrations_rad))]
+
+        def tensor(values: list) -> Tensor:
+            return torch.tensor(np.array(values), dtype=torch.float32, device=device)
+
+        return cls(
+            grid=grid,
+            na=tensor([geometry.illumination_na(setup, point) for point in points_um]),
+            frame_of_led=setup.frame_of_led,
+            objective_na=microscope.objective_na,
+            radius_na=tensor([microscope.objective_na] * len(points_um)),
+            aberrations=tensor([[geometry.defocus_um(setup, point), *zernikes] for point in points_um]),
+            curvature_per_um=geometry.curvature_per_um(setup),
+        )
+
+    @property
+    def frame_count(self) -> int:
+        return int(self.frame_of_led.max()) + 1
+
+    @property
+    def basis(self) -> Tensor:
+        # The spectrum's size does not matter to the pupil; leaving it out lets grids share one cached basis.
+        grid = replace(self.grid, spectrum=(0, 0))
+        return wavefront_basis(grid, self.objective_na, self.aberrations.shape[1], self.na.device)
+
+    def wavefront(self) -> Tensor:
+        """(tile, y, x) radians over the pupil's box."""
+        return torch.tensordot(self.aberrations, self.basis, 1)
+
+    def pupil(self) -> Tensor:
+        """(tile, y, x) complex, without the aperture, which each LED sees at its own fraction of a pixel."""
+        return phasor(self.wavefront())
+
+    def slopes(self) -> Tensor:
+        """(tile, yx, y, x) radians per Fourier pixel, to move the wavefront by such a fraction."""
+        return torch.stack(torch.gradient(self.wavefront(), dim=(1, 2)), 1)
+
+    def placement(self) -> tuple[Tensor, Tensor]:
+        """Each LED's box in the spectrum: its first pixel, and the fraction left over. Both (tile, LED, yx)."""
+        grid = self.grid
+        shift = self.na.flip(-1) / self.na.new_tensor(grid.step_na)
+        whole = shift.detach().round()
+        centered = self.na.new_tensor([n // 2 - k // 2 for n, k in zip(grid.spectrum, grid.box, strict=True)])
+        return (centered - whole).long(), shift - whole
+
+    def aperture(self, fractions: Tensor | None = None) -> Tensor:
+        """(tile, LED, y, x) transmission with an edge one Fourier pixel wide; one centred LED by default."""
+        if fractions is None:
+            fractions = self.na.new_zeros(len(self.na), 1, 2)
+        y, x = self.grid.box_na(self.na.device)
+        moved = (fractions * fractions.new_tensor(self.grid.step_na))[..., None, None]
+        radius = torch.sqrt((y + moved[:, :, 0]) ** 2 + (x + moved[:, :, 1]) ** 2 + 1e-12)
+        return ((self.radius_na[:, None, None, None] - radius) / max(self.grid.step_na) + 0.5).clamp(0, 1)
+
+    def lenses(self, fractions: Tensor, slopes: Tensor) -> Tensor:
+        """(tile, LED, y, x): what turns the pupil on whole pixels into the one that each LED sees."""
+        return self.aperture(fractions) * phasor(torch.einsum("tlk,tkyx->tlyx", fractions, slopes))
+
+    def carrier(self, shape: Shape) -> Tensor:
+        """(y, x) curvature of the incident wave, over the cell sampled at `shape`."""
+        y, x = self.grid.positions_um(shape, self.na.device)
+        scale = np.pi * self.curvature_per_um / self.grid.wavelength_um
+        return phasor(scale * y**2) * phasor(scale * x**2)
+
+    def select(self, frames: np.ndarray) -> Self:
+        """Only these frames, renumbered in the order given."""
+        place = np.full(self.frame_count, -1)
+        place[frames] = np.arange(len(frames))
+        leds = np.flatnonzero(place[self.frame_of_led] >= 0)
+        return replace(self, na=self.na[:, leds], frame_of_led=place[self.frame_of_led[leds]])
+
+
+def phasor(radians: Tensor) -> Tensor:
+    return torch.complex(radians.cos(), radians.sin())
+
+
+def to_spectrum(field: Tensor) -> Tensor:
+    """Centred spectrum, scaled so that a clear sample has 1 at zero frequency."""
+    return torch.fft.fftshift(torch.fft.fft2(field, norm="forward"), (-2, -1))
+
+
+def to_field(spectrum: Tensor) -> Tensor:
+    return torch.fft.ifft2(torch.fft.ifftshift(spectrum, (-2, -1)), norm="forward")
+
+
+def resized(spectrum: Tensor, shape: Shape) -> Tensor:
+    """A centred spectrum padded or cropped to `shape`."""
+    pads = []
+    for have, want in zip(spectrum.shape[:-3:-1], shape[::-1], strict=True):
+        before = want // 2 - have // 2
+        pads += [before, want - have - before]
+    return torch.nn.functional.pad(spectrum, pads)
+
+
+def box_indices(grid: Grid, corners: Tensor) -> Tensor:
+    """(tile, LED × box) positions in the flattened spectrum."""
+    rows, columns = (torch.arange(n, device=corners.device) for n in grid.box)
+    within = rows[:, None] * grid.spectrum[1] + columns
+    return ((corners[..., 0] * grid.spectrum[1] + corners[..., 1])[..., None, None] + within).flatten(1)
+
+
+def crop_boxes(grid: Grid, spectrum: Tensor, corners: Tensor) -> Tensor:
+    """(tile, LED, y, x) pieces of the spectrum."""
+    return spectrum.flatten(1).gather(1, box_indices(grid, corners)).unflatten(1, (-1, *grid.box))
+
+
+def add_boxes(grid: Grid, spectrum: Tensor, corners: Tensor, boxes: Tensor) -> None:
+    """The adjoint of `crop_boxes`, added to `spectrum` in place. Either both are complex or both are real."""
+    indices = box_indices(grid, corners)
+    target, source = spectrum.view(len(spectrum), -1), boxes.flatten(1)
+    if target.is_complex():  # not every device scatters complex numbers
+        target, source = torch.view_as_real(target), torch.view_as_real(source)
+        indices = indices[..., None].expand_as(source)
+    target.scatter_add_(1, indices, source)
+
+
+def propagate(grid: Grid, boxes: Tensor) -> Tensor:
+    """From the pupil to the field over the camera's window."""
+    (top, left), (height, width), n = grid.border, grid.window, grid.binning
+    fields = torch.fft.ifft2(boxes, s=grid.samples, norm="forward")
+    return fields[..., top * n : (top + height) * n, left * n : (left + width) * n]
+
+
+def back_propagate(grid: Grid, fields: Tensor) -> Tensor:
+    """The adjoint of `propagate`."""
+    top, left = (side * grid.binning for side in grid.border)
+    padded = torch.nn.functional.pad(fields, (left, 0, top, 0))
+    return torch.fft.fft2(padded, s=grid.samples)[..., : grid.box[0], : grid.box[1]]
+
+
+def detect(optics: Optics, fields: Tensor) -> Tensor:
+    """(tile, frame, y, x) intensity: averaged over each camera pixel, and summed over each frame's LEDs."""
+    intensity = fields.real**2 + fields.imag**2
+    if optics.grid.binning > 1:
+        intensity = torch.nn.functional.avg_pool2d(intensity, optics.grid.binning)
+    frames = intensity.new_zeros(len(fields), optics.frame_count, *optics.grid.window)
+    return frames.index_add(1, torch.as_tensor(optics.frame_of_led, device=fields.device), intensity)
+
+
+def predict(optics: Optics, spectrum: Tensor, pupil: Tensor | None = None) -> Tensor:
+    """(tile, frame, y, x) intensity at the camera; 1 where a bright-field LED lights a clear sample."""
+    corners, fractions = optics.placement()
+    seen = optics.lenses(fractions, optics.slopes()) * (optics.pupil() if pupil is None else pupil)[:, None]
+    return detect(optics, propagate(optics.grid, seen * crop_boxes(optics.grid, spectrum, corners)))
+
+
+def sample_over_window(optics: Optics, spectrum: Tensor, upsampling: int) -> Tensor:
+    """(tile, y, x) complex sample, whose first pixel shares its centre with the window's first camera pixel."""
+    grid = optics.grid
+    shape = (grid.cell[0] * upsampling, grid.cell[1] * upsampling)
+    spectrum = resized(spectrum, shape)
+    if grid.binning > 1:
+        y, x = ((torch.arange(n, device=spectrum.device) - n // 2) / c for n, c in zip(shape, grid.cell, strict=True))
+        spectrum = spectrum * phasor(-2 * np.pi * grid.first_sample_px * (y[:, None] + x).float())
+    field = to_field(spectrum) * replace(optics, grid=replace(grid, binning=1)).carrier(shape).conj()
+    top, left, height, width = (side * upsampling for side in (*grid.border, *grid.window))
+    return field[:, top : top + height, left : left + width]
