@@ -1,0 +1,75 @@
+"""One module per container format, each giving a Source."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from natsort import natsorted
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.failures import reading, some
+from napari_fpm.io.readers import folder, hdf5, matlab, numpy_files, tiff, zarr_store
+from napari_fpm.io.setup_file import FILE_KEYS, SETUP_NAME
+from napari_fpm.io.source import Known, Source
+
+READERS: dict[str, Callable[[Path], Source]] = {
+    **dict.fromkeys(tiff.SUFFIXES, tiff.read_tiff),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), hdf5.read_hdf5),
+    ".mat": matlab.read_mat,
+    ".npy": numpy_files.read_npy,
+    ".npz": numpy_files.read_npz,
+}
+LAB_ARRAYS = {"ptychogram", "imlow_HDR", "I_low", "imlow"}
+
+
+def read_source(path: Path, stated: Known) -> Source:
+    with reading(path):
+        if zarr_store.is_zarr(path):
+            return zarr_store.read_zarr(path)
+        if path.is_dir():
+            return _read_folder(path, stated)
+        if path.stat().st_size == 0:
+            raise FpmError(f"{path} is empty; copy or export it again.")
+        if path.suffix.lower() in READERS:
+            return READERS[path.suffix.lower()](path)
+    if path.suffix.lower() in folder.SUFFIXES:
+        raise FpmError(f"{path} is a single picture. Open the folder of all the frames.")
+    raise FpmError(f"{path} is not of a known type. Open a folder of frames, a Zarr store, or {', '.join(READERS)}.")
+
+
+def _read_folder(path: Path, stated: Known) -> Source:
+    """Its frames, or else the one stack that it holds."""
+    references = {Path(stated["frames"][key]) for key in FILE_KEYS if stated["frames"].get(key)}
+    files = [file for file in _visible(path) if file.resolve() not in references]
+    if source := folder.read_frames(path, files, stated):
+        return source
+    stacks = [file for file in files if file.suffix.lower() in READERS or zarr_store.is_zarr(file)]
+    if not stacks:
+        raise FpmError(f"{path} holds no frames: no series of TIFF, PNG, BMP or JPEG files, and no stack.")
+    if len({file.name.partition("_MMStack")[0] for file in stacks}) > 1:
+        raise FpmError(f"{path} holds several stacks ({some([file.name for file in stacks])}); open one of them.")
+    return read_source(stacks[0], stated)
+
+
+def _visible(path: Path) -> list[Path]:
+    return natsorted((file for file in path.iterdir() if not file.name.startswith(".")), key=lambda file: file.stem)
+
+
+def looks_like_fpm(path: str | os.PathLike[str]) -> bool:
+    """Whether a file or folder is evidently an FPM acquisition. Reads names only, and never raises."""
+    path = Path(path)
+    suffix = path.suffix.lower()
+    try:
+        if path.is_dir() and not zarr_store.is_zarr(path):
+            return (path / SETUP_NAME).is_file() or folder.fpm_app_settings(_visible(path)) is not None
+        if path.name == SETUP_NAME or not path.exists():
+            return path.is_file()
+        if (path.parent / SETUP_NAME).is_file() and (suffix in READERS or path.is_dir()):
+            # Single frames and results lie beside an fpm.toml too.
+            return tiff.holds_frames(path) if suffix in tiff.SUFFIXES else not zarr_store.is_result(path)
+        if READERS.get(suffix) in (matlab.read_mat, hdf5.read_hdf5):
+            names = matlab.variable_names(path)
+            return bool(names & LAB_ARRAYS) or (suffix == ".mat" and names >= {"data", "metadata"})
+    except Exception:  # An unreadable file is left to other readers.
+        return False
+    return False

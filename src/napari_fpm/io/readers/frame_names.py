@@ -1,0 +1,108 @@
+"""Which of a folder's pictures are frames, and in what order, going by their names."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from natsort import natsorted
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.colours import COLOURS, colour_in_name
+from napari_fpm.io.failures import some
+
+FIDELITY = {".tif": 0, ".tiff": 0, ".png": 1, ".bmp": 2, ".jpg": 3, ".jpeg": 3}
+NOT_A_FRAME = re.compile(r"dark(?![ _-]?field)|blank|background|flat|preview|thumb")
+COLUMN_AND_ROW = [
+    re.compile(r"(?P<column>-?\d+), ?(?P<row>-?\d+)\D*$"),
+    re.compile(r"(?<![a-z])(x|c|col|column)[ _=]?(?P<column>-?\d+)[ _,-]*(y|r|row)[ _=]?(?P<row>-?\d+)"),
+    re.compile(r"(?<![a-z])(y|r|row)[ _=]?(?P<row>-?\d+)[ _,-]*(x|c|col|column)[ _=]?(?P<column>-?\d+)"),
+]
+
+
+@dataclass
+class Ordered:
+    files: list[Path]
+    notes: list[str] = field(default_factory=list)
+    board: dict[str, Any] = field(default_factory=dict)  # what coordinates in the names say of [illumination]
+
+
+def frame_series(pictures: list[Path]) -> list[list[Path]]:
+    """The files that are named alike but for their numbers: one series, or one each for red, green and blue."""
+    families: dict[tuple[str, int], list[Path]] = defaultdict(list)
+    for file in pictures:
+        families[re.sub(r"-?\d+", "#", _plain(file)), FIDELITY[file.suffix.lower()]].append(file)
+    wanted = {kind: files for kind, files in families.items() if not NOT_A_FRAME.search(kind[0])}
+    if max(map(len, wanted.values()), default=0) > 1:
+        families = wanted
+    most = max(map(len, families.values()))
+    if most == 1:
+        return [[files[0] for files in (wanted or families).values()]]
+    rivals: dict[str, list[Path]] = {}
+    for (pattern, _), files in sorted(families.items()):  # Of two copies of a series, the lossless one comes first.
+        if len(files) > max(1, most / 2):
+            rivals.setdefault(pattern, files)
+    if len(rivals) == 1:
+        return list(rivals.values())
+    by_colour = {colour_in_name(pattern): files for pattern, files in rivals.items()}
+    if len(rivals) == 3 and set(by_colour) == set(COLOURS):
+        return [by_colour[colour] for colour in COLOURS]
+    examples = some([f"{len(files)} like {files[0].name}" for files in rivals.values()])
+    raise FpmError(f"{pictures[0].parent} holds several series of pictures ({examples}); give each its own folder.")
+
+
+def in_order(files: list[Path]) -> Ordered:
+    files = natsorted(files, key=_plain)
+    if on_board := _by_coordinates(files):
+        return on_board
+    if len({re.sub(r"-?\d+", "#", _plain(file)) for file in files}) > 1:
+        return Ordered(files, [f"The names share no numbering, and were sorted: {some([f.name for f in files])}."])
+    fields = list(zip(*([int(digits) for digits in re.findall(r"\d+", file.stem)] for file in files), strict=True))
+    varying = [place for place, numbers in enumerate(fields) if len(set(numbers)) > 1]
+    # Beside an exposure or a time of day, the counter is the number that never repeats and is densest.
+    counters = [place for place in varying if len(set(fields[place])) == len(files)]
+    if not counters:
+        if len(varying) > 1:
+            return Ordered(files, [f"The frames were sorted by each number in turn: {some([f.name for f in files])}."])
+        numbers = fields[varying[0]] if varying else (0,) * len(files)
+        twice = Counter(numbers).most_common(1)[0][0]
+        twins = [file.name for file, number in zip(files, numbers, strict=True) if number == twice]
+        raise FpmError(f"{some(twins)} in {files[0].parent} have the same number; remove all but one.")
+    counter = min(counters, key=lambda place: max(fields[place]) - min(fields[place]))
+    if len(varying) > 1 and max(fields[counter]) - min(fields[counter]) > 2 * len(files):
+        return Ordered(files)  # a time of day, which natural order has right
+    numbered = sorted(zip(fields[counter], files, strict=True))
+    step = min(after - before for (before, _), (after, _) in pairwise(numbered))
+    gaps = [f"between {a.name} and {b.name}" for (m, a), (n, b) in pairwise(numbered) if n - m > step]
+    return Ordered([file for _, file in numbered], [f"The numbering has a gap {some(gaps)}."] if gaps else [])
+
+
+def _by_coordinates(files: list[Path]) -> Ordered | None:
+    for pattern in COLUMN_AND_ROW:
+        found = [match for file in files if (match := pattern.search(_plain(file)))]
+        if len(found) < len(files):
+            continue
+        rows, columns = (_unhyphenated([int(match[axis]) for match in found]) for axis in ("row", "column"))
+        places = dict(zip(zip(rows, columns, strict=True), files, strict=True))
+        if len(places) < len(files) or len(set(rows)) == 1 or len(set(columns)) == 1:
+            continue
+        notes = ["The names give each LED's column and row; the frames were put in raster order."]
+        board: dict[str, Any] = {"layout": "grid", "order": "raster"}
+        board |= {"rows": len(set(rows)), "columns": len(set(columns))}
+        if board["rows"] * board["columns"] > len(files):
+            absent = [f"{x},{y}" for y in sorted(set(rows)) for x in sorted(set(columns)) if (y, x) not in places]
+            notes.append(f"There is no frame for the LED in column,row {some(absent)}.")
+        return Ordered([places[place] for place in sorted(places)], notes, board)
+    return None
+
+
+def _unhyphenated(numbers: list[int]) -> list[int]:
+    """A minus before every number is a hyphen, as in led-7,8."""
+    return [-number for number in numbers] if max(numbers) <= 0 else numbers
+
+
+def _plain(file: Path) -> str:
+    return unicodedata.normalize("NFC", file.stem).casefold()

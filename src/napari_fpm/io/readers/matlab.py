@@ -1,0 +1,82 @@
+"""MAT files: v5 to v7 through scipy, v7.3 as HDF5."""
+
+import struct
+from collections.abc import Iterator
+from functools import partial
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import scipy.io
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.failures import damaged
+from napari_fpm.io.limits import check_whole
+from napari_fpm.io.readers import hdf5, labs
+from napari_fpm.io.readers.variables import MAX_METADATA_VALUES, frames_variable
+from napari_fpm.io.source import ReadOnce, Source
+
+NUMERIC = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+LAB_STRUCTS = ("metadata", "systemSetup")
+HEADER_BYTES = 128
+
+
+def read_mat(path: Path) -> Source:
+    if h5py.is_hdf5(path):
+        return hdf5.read_hdf5(path, matlab=True)
+    _check_length(path)
+    arrays = {name: (shape, np.dtype(kind)) for name, shape, kind in scipy.io.whosmat(path) if kind in NUMERIC}
+    name, notes = frames_variable(path, {name: shape for name, (shape, _) in arrays.items()})
+    shape, dtype = arrays[name]
+    check_whole(path, shape, dtype.itemsize)
+    array = ReadOnce(partial(_load, path, name), shape, dtype)
+    source = Source(array, "?" * len(shape), [path], name, usual_frame_axis=2, notes=notes)
+    labs.describe(source, small_variables(path))
+    return source
+
+
+def variable_names(path: Path) -> set[str]:
+    return hdf5.top_names(path) if h5py.is_hdf5(path) else {name for name, _, _ in scipy.io.whosmat(path)}
+
+
+def small_variables(path: Path) -> dict[str, np.ndarray]:
+    """Keyed as in HDF5, such as metadata/objective/na."""
+    if h5py.is_hdf5(path):
+        return hdf5.small_variables(path, matlab=True)
+    names = [
+        name
+        for name, shape, kind in scipy.io.whosmat(path)
+        if name in LAB_STRUCTS or (kind in NUMERIC and len(shape) == 2 and prod(shape) <= MAX_METADATA_VALUES)
+    ]
+    return dict(_flatten(scipy.io.loadmat(path, variable_names=names, simplify_cells=True))) if names else {}
+
+
+def _flatten(fields: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    for name, value in fields.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}/")
+        elif not isinstance(value, list) and np.asarray(value).dtype.kind in "uifc":
+            yield prefix + name, np.asarray(value)
+
+
+def _load(path: Path, name: str) -> np.ndarray:
+    values = scipy.io.loadmat(path, variable_names=[name])[name]
+    if np.iscomplexobj(values):  # which the listing of variables does not show
+        raise FpmError(f"{name} in {path} is complex, but a camera's frames are real numbers.")
+    return values
+
+
+def _check_length(path: Path) -> None:
+    """Each variable starts with its length in bytes, so a cut shows without reading any."""
+    size, end = path.stat().st_size, HEADER_BYTES
+    with path.open("rb") as stream:
+        order = {b"IM": "<", b"MI": ">"}.get(stream.read(HEADER_BYTES)[-2:])
+        if order is None:
+            raise FpmError(f"{path} is not a MAT file of version 5 or later; save it again from MATLAB.")
+        while end + 8 <= size:
+            stream.seek(end)
+            end += 8 + struct.unpack(f"{order}II", stream.read(8))[1]
+    if end > size:
+        raise damaged(path, f"it ends after {size} of at least {end} bytes")

@@ -1,0 +1,89 @@
+"""What OME-XML, Micro-Manager and ImageJ say about a TIFF's pixels, light and exposures."""
+
+from typing import Any
+from xml.etree import ElementTree
+
+import numpy as np
+import tifffile
+
+from napari_fpm.io.source import Source
+from napari_fpm.io.units import MILLISECONDS, length_um, sample_pixel_um
+
+MICRO_MANAGER_TAG = 51123
+
+
+def is_result(tiff: tifffile.TiffFile) -> bool:
+    xml = tiff.ome_metadata or ""
+    return 'Name="intensity' in xml and 'Name="phase' in xml
+
+
+def add_metadata(source: Source, tiff: Any, series: list[Any]) -> None:
+    if tiff.is_ome:
+        try:
+            _add_ome(source, ElementTree.fromstring(tiff.ome_metadata), [tiff.series.index(one) for one in series])
+        except (ElementTree.ParseError, ValueError, IndexError) as error:
+            source.notes.append(f"Part of the OME metadata could not be read, and was ignored ({error}).")
+    elif tiff.is_imagej and "XResolution" in tiff.pages.first.tags:
+        pixels, units = tiff.pages.first.tags["XResolution"].value
+        source.pixel_um = sample_pixel_um(units / pixels if pixels else None, tiff.imagej_metadata.get("unit"))
+    if MICRO_MANAGER_TAG in tiff.pages.first.tags:
+        planes = [micro_manager_tags(page) for one in series for page in one]
+        source.pixel_um = source.pixel_um or sample_pixel_um(planes[0].get("PixelSizeUm"), "µm")
+        summary = (tiff.micromanager_metadata or {}).get("Summary", {})
+        source.channel_names = source.channel_names or list(summary.get("ChNames", []))
+        exposures = np.array([plane.get("Exposure-ms", np.nan) for plane in planes], float)
+        if np.isfinite(exposures).all():
+            source.exposures_ms = exposures.reshape(_one_per_picture(source))
+
+
+def micro_manager_tags(page: Any) -> dict[str, Any]:
+    handle = page.parent.filehandle
+    was_closed = handle.closed  # as the other files of a split series are
+    handle.open()
+    try:
+        tags = page.aspage().tags.valueof(MICRO_MANAGER_TAG)
+    finally:
+        if was_closed:
+            handle.close()
+    return tags if isinstance(tags, dict) else {}
+
+
+def _one_per_picture(source: Source) -> list[int]:
+    return [1 if label in "YXS" else size for label, size in zip(source.axes, source.array.shape, strict=True)]
+
+
+def _add_ome(source: Source, ome: ElementTree.Element, image_numbers: list[int]) -> None:
+    images = ome.findall("{*}Image")
+    if not images:
+        return
+    image = images[image_numbers[0]]
+    for pixels in image.iterfind("{*}Pixels"):
+        source.pixel_um = sample_pixel_um(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeXUnit", "µm"))
+    channels = image.findall("{*}Pixels/{*}Channel")
+    source.channel_names = [channel.get("Name", "") for channel in channels]
+    source.channel_wavelengths_um = [_wavelength_um(channel) for channel in channels]
+
+    used = {settings.get("ID") for settings in image.iterfind("{*}ObjectiveSettings")}
+    objectives = [lens for lens in ome.iterfind("{*}Instrument/{*}Objective") if not used or lens.get("ID") in used]
+    if len(objectives) == 1:
+        lens = objectives[0]
+        found = {
+            "objective_na": lens.get("LensNA"),
+            "magnification": lens.get("CalibratedMagnification") or lens.get("NominalMagnification"),
+        }
+        source.known["microscope"] = {key: float(value) for key, value in found.items() if value}
+
+    exposures = np.full(_one_per_picture(source), np.nan)
+    for position, number in enumerate(image_numbers):
+        for plane in images[number].iterfind("{*}Pixels/{*}Plane[@ExposureTime]"):
+            place = tuple(position if label == "R" else int(plane.get(f"The{label}", 0)) for label in source.axes)
+            unit_ms = MILLISECONDS.get(plane.get("ExposureTimeUnit", "s"), np.nan)
+            exposures[place] = float(plane.attrib["ExposureTime"]) * unit_ms
+    source.exposures_ms = exposures
+
+
+def _wavelength_um(channel: ElementTree.Element) -> float | None:
+    for key in ("ExcitationWavelength", "EmissionWavelength"):
+        if key in channel.attrib:
+            return length_um(channel.get(key), channel.get(f"{key}Unit", "nm"))
+    return None

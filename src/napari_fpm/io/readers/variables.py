@@ -1,0 +1,25 @@
+"""Finding the frames among the named arrays of a MAT, HDF5, .npz or Zarr file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.failures import by, some
+
+USUAL_NAMES = ("ptychogram", "imlow_HDR", "I_low", "imlow", "data", "frames", "stack")
+MAX_METADATA_VALUES = 100_000
+
+
+def frames_variable(path: Path, shapes: Mapping[str, tuple[int, ...]]) -> tuple[str, list[str]]:
+    """The name of the array that holds the frames, and a note if there were others."""
+    stacks = [name for name, shape in shapes.items() if sum(size > 1 for size in shape) >= 3]
+    if not stacks:
+        found = some([f"{name} ({by(shape) or 1})" for name, shape in shapes.items()]) or "no array at all"
+        raise FpmError(f"{path} holds no 3-D array of frames; it has {found}.")
+    if len(stacks) == 1:
+        return stacks[0], []
+    for name in USUAL_NAMES:
+        if name in stacks:
+            others = [other for other in stacks if other != name]
+            return name, [f"The frames were read from {name}, and not from {some(others)}."]
+    raise FpmError(f"{path} holds several 3-D arrays ({some(stacks)}); name the one with the frames 'frames'.")

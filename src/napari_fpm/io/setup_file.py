@@ -1,0 +1,164 @@
+"""Reading and writing fpm.toml."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, get_args
+
+import tomlkit
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.failures import reading
+from napari_fpm.io.led_table import read_led_table
+from napari_fpm.io.limits import read_text
+from napari_fpm.io.setup_keys import (
+    SECTION_OF,
+    SECTIONS,
+    TABLE_ROWS,
+    explain,
+    missing_keys,
+    mistakes,
+    suggestion,
+    unknown_key,
+)
+from napari_fpm.optics.setup import Setup
+from napari_fpm.stack import Colour
+
+SETUP_NAME = "fpm.toml"
+FORMAT_VERSION = 1
+FILE_KEYS = ("dark_file", "blank_file")
+# A stack's own metadata can supply these, so a value that was set is saved even when it is the default.
+OVERRIDING_KEYS = {"defocus_um", "offset_mm", "rotation_deg", "values"}
+
+
+def load_setup(path: str | os.PathLike[str], colour: Colour | None = None) -> Setup:
+    path = Path(path)
+    return parse_setup(read_toml(path), path.parent, colour, origin=str(path))
+
+
+def parse_setup(
+    mapping: Mapping[str, Any], folder: Path | None = None, colour: Colour | None = None, origin: str = "Setup"
+) -> Setup:
+    """Validate a mapping shaped like fpm.toml. File names are relative to `folder`."""
+    stated = stated_keys(mapping, folder, colour, origin)
+    if setup := setup_if_complete(stated, origin):
+        return setup
+    raise FpmError(f"{origin} lacks {', '.join(missing_keys(stated))}.")
+
+
+def setup_if_complete(keys: Mapping[str, Any], origin: str) -> Setup | None:
+    """A wrong value is an error even while other keys are missing."""
+    if problems := mistakes(keys):
+        raise _refusal(origin, explain(problems[0]))
+    return None if missing_keys(keys) else Setup.model_validate(keys)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with reading(path):
+        text = read_text(path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise FpmError(
+            f"{path} is not valid TOML: {error}. Write numbers with a decimal point and no unit, "
+            'words in straight "quotes" and paths with /, and save the file as UTF-8.'
+        ) from error
+
+
+def stated_keys(
+    mapping: Mapping[str, Any], folder: Path | None, colour: Colour | None = None, origin: str = "Setup"
+) -> dict[str, dict[str, Any]]:
+    """The three sections, perhaps incomplete, with a colour's overrides applied and the files they name resolved."""
+    _check_names(mapping, origin)
+    sections = {name: dict(mapping.get(name, {})) for name in SECTIONS}
+    lights, overrides = sections["illumination"], mapping.get("colours", {}).get(colour, {})
+    if TABLE_ROWS & set(overrides):
+        for key in TABLE_ROWS:
+            lights.pop(key, None)
+    for key, value in overrides.items():
+        sections[SECTION_OF[key]][key] = value
+
+    if isinstance(lights.get("layout"), str):
+        lights["layout"] = lights["layout"].strip().lower()
+    if "file" in lights:
+        if lights.setdefault("layout", "table") != "table" or len(TABLE_ROWS & set(lights)) > 1:
+            raise _refusal(origin, 'illumination.file needs layout = "table", and no other list of LEDs')
+        height_mm = lights.pop("height_mm", None)
+        if height_mm is not None and type(height_mm) not in (int, float):
+            raise _refusal(origin, f"illumination.height_mm is {height_mm!r}, but it should be a number")
+        lights |= read_led_table(_resolve(lights.pop("file"), folder), height_mm)
+    for key in FILE_KEYS:
+        if sections["frames"].get(key) is not None:
+            sections["frames"][key] = str(_resolve(sections["frames"][key], folder))
+    return sections
+
+
+def _check_names(mapping: Mapping[str, Any], origin: str) -> None:
+    version = mapping.get("format_version", FORMAT_VERSION)
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise _refusal(origin, f"format_version {version} is newer than this napari-fpm reads; upgrade napari-fpm")
+    if version != FORMAT_VERSION:
+        raise _refusal(origin, f"format_version is {version!r}, but it should be {FORMAT_VERSION}")
+    for name, section in mapping.items():
+        if name == "colours":
+            _check_section(name, section, None, origin)
+            for colour, overrides in section.items():
+                if colour not in get_args(Colour):
+                    raise _refusal(origin, f"[colours.{colour}] is not a colour{suggestion(colour, get_args(Colour))}")
+                _check_section(f"colours.{colour}", overrides, set(SECTION_OF), origin)
+        elif name in SECTIONS:
+            _check_section(name, section, SECTIONS[name], origin)
+        elif name != "format_version":
+            raise _refusal(origin, unknown_key(name, ""))
+
+
+def _check_section(name: str, section: object, keys: set[str] | None, origin: str) -> None:
+    if not isinstance(section, Mapping):
+        raise _refusal(origin, f"{name} should be a section, headed [{name}]")
+    if keys and (unknown := [key for key in section if key not in keys]):
+        raise _refusal(origin, unknown_key(unknown[0], name))
+
+
+def _refusal(origin: str, cause: str) -> FpmError:
+    return FpmError(f"{origin}: {cause}{'' if cause.endswith('?') else '.'}")
+
+
+def _resolve(name: object, folder: Path | None) -> Path:
+    return ((folder or Path()) / Path(str(name)).expanduser()).resolve()
+
+
+def setup_to_toml(setup: Setup) -> str:
+    document = tomlkit.document()
+    document["format_version"] = FORMAT_VERSION
+    for name in SECTIONS:
+        model, table = getattr(setup, name), tomlkit.table()
+        if name == "illumination":
+            table["layout"] = model.layout
+        for key, value in model.model_dump(mode="json").items():
+            changed = getattr(model, key) != type(model).model_fields[key].default
+            if changed or key in OVERRIDING_KEYS & model.model_fields_set:
+                table[key] = value
+                if isinstance(value, list) and value and isinstance(value[0], list):
+                    table.item(key).multiline(True)  # type: ignore[attr-defined]
+        if table:
+            document[name] = table
+    return tomlkit.dumps(document)
+
+
+def save_setup(setup: Setup, path: str | os.PathLike[str], overwrite: bool = False) -> None:
+    path = Path(path)
+    for key in FILE_KEYS:
+        if file := getattr(setup.frames, key):
+            with suppress(ValueError):  # Windows has no relative path to another drive.
+                relative = os.path.relpath(Path(file).resolve(), path.resolve().parent)
+                setup = setup.with_frames(**{key: Path(relative).as_posix()})
+    text = setup_to_toml(setup)
+    try:
+        with path.open("w" if overwrite else "x", encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise FpmError(f"{path} exists already; choose another name, or allow overwriting.") from None
+    except OSError as error:
+        raise FpmError(f"Cannot write {path}: {error.strerror}.") from error
