@@ -1,6 +1,7 @@
 """Which axis of a stored array holds the frames, and which the picture."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from napari_fpm.errors import FpmError
 from napari_fpm.io.failures import FrameAxisUnknown, by
@@ -12,7 +13,7 @@ def find_axes(
 ) -> tuple[tuple[int, int, int], list[str]]:
     """The (frame, y, x) axes, and a note if they had to be inferred. `frame_count` is what the setup expects."""
     shape, labels = source.array.shape, source.axes
-    choices = [axis for axis, label in enumerate(labels) if label not in "YXS" and shape[axis] > 1]
+    choices = [axis for axis, label in enumerate(labels) if label == "F" or (label not in "YXS" and shape[axis] > 1)]
     if 0 in shape:
         raise FpmError(f"{name} is empty: its shape is {by(shape)}.")
     if len(choices) < (1 if "Y" in labels else 3):
@@ -71,4 +72,4 @@ def _infer(source: Source, name: str, choices: list[int], frame_count: int | Non
 def _picture_axes(shape: Sequence[int], choices: list[int], frames: int) -> tuple[int, int]:
     """The neighbouring pair with the most pixels: colours and times are few beside them."""
     others = [axis for axis in choices if axis != frames]
-    return max(zip(others, others[1:], strict=False), key=lambda pair: shape[pair[0]] * shape[pair[1]])
+    return max(pairwise(others), key=lambda pair: shape[pair[0]] * shape[pair[1]])

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from napari_fpm.io.colours import COLOURS
 from napari_fpm.io.setup_file import SETUP_NAME, read_toml, setup_if_complete, stated_keys
 from napari_fpm.io.setup_keys import LAYOUTS, SECTIONS, TABLE_ROWS, explain, location, mistakes
 from napari_fpm.io.source import Known
@@ -37,14 +38,16 @@ class Description:
 
     @property
     def colours(self) -> Mapping[str, Any]:
-        return self.mapping.get("colours", {})
+        colours = self.mapping.get("colours")
+        return colours if isinstance(colours, Mapping) else {}
 
     def stated(self, colour: Colour | None = None) -> Known:
         return stated_keys(self.mapping, self.folder, colour, self.origin)
 
     def frame_count(self, from_file: Known) -> int | None:
         """How many frames the LEDs make, which can be known before the rest of the setup is."""
-        lights = overlay(from_file, self.stated(next(iter(self.colours), None)))["illumination"]  # type: ignore[arg-type]
+        any_colour = next((colour for colour in COLOURS if colour in self.colours), None)
+        lights = overlay(from_file, self.stated(any_colour))["illumination"]
         try:
             board: Any = LAYOUTS[str(lights.get("layout"))].model_validate(lights)
         except (KeyError, ValidationError):
@@ -76,7 +79,7 @@ def plausible(from_file: Known) -> tuple[Known, list[str]]:
     """Without the values that cannot be right: a placeholder in a file must not keep it from opening."""
     kept, notes = {name: dict(section) for name, section in from_file.items()}, []
     for problem in mistakes(from_file):
-        section, *keys = map(str, location(problem))
+        section, *keys = map(str, location(problem) or ["frames"])
         notes.append(f"Ignored in the file's metadata: {explain(problem)}.")
         if keys:
             kept[section].pop(keys[0], None)

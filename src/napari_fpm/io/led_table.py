@@ -71,7 +71,7 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
     """The header's line number, the delimiter that splits it, and its columns."""
     for number, line in enumerate(lines[:100], 1):
         for delimiter in "\t;,| ":
-            cells = next(_split([line], delimiter), [])
+            cells: list[str] = next(_split([line], delimiter), [])
             header = [COLUMNS.get(re.sub(r"[\W_]", "", cell.lower()), "") for cell in cells]
             if set(header) >= POSITIONS or set(header) >= ANGLES:
                 return number, delimiter, header

@@ -139,9 +139,8 @@ def setup_to_toml(setup: Setup) -> str:
         for key, value in model.model_dump(mode="json").items():
             changed = getattr(model, key) != type(model).model_fields[key].default
             if changed or key in OVERRIDING_KEYS & model.model_fields_set:
-                table[key] = value
-                if isinstance(value, list) and value and isinstance(value[0], list):
-                    table.item(key).multiline(True)  # type: ignore[attr-defined]
+                has_rows = isinstance(value, list) and isinstance(value[0], list)
+                table[key] = tomlkit.item(value).multiline(True) if has_rows else value
         if table:
             document[name] = table
     return tomlkit.dumps(document)

@@ -3,19 +3,17 @@
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import dask.array as da
-import numpy as np
-from dask.base import tokenize
 
 from napari_fpm.errors import FpmError
-from napari_fpm.io.acquisitions import check_values, split
+from napari_fpm.io.acquisitions import split
+from napari_fpm.io.arrays import stack_from_array
 from napari_fpm.io.colours import as_colours
 from napari_fpm.io.description import Description, SetupLike
-from napari_fpm.io.failures import FrameAxisUnknown, SeveralStacks, by
-from napari_fpm.io.limits import check_stack
+from napari_fpm.io.failures import FrameAxisUnknown, SeveralStacks
 from napari_fpm.io.readers import looks_like_fpm, read_source
+from napari_fpm.io.readers.folder import read_picture
 from napari_fpm.io.readers.zarr_store import is_zarr
 from napari_fpm.io.setup_keys import missing_keys
 from napari_fpm.optics.setup import Setup
@@ -27,6 +25,7 @@ __all__ = [
     "as_colours",
     "looks_like_fpm",
     "missing_keys",
+    "open_reference",
     "open_stack",
     "open_stacks",
     "require_setup",
@@ -40,7 +39,7 @@ def open_stacks(path: str | os.PathLike[str], setup: SetupLike = None, frame_axi
     `setup` is a Setup or the path of a toml file; without it, the fpm.toml beside the file or inside the folder.
     `frame_axis` answers a FrameAxisUnknown.
     """
-    path = Path(path).expanduser().resolve() if Path(path).name in ("", "..") else Path(path).expanduser().absolute()
+    path = Path(os.path.normpath(Path(path).expanduser().absolute()))  # A link keeps the fpm.toml beside itself.
     if not path.exists():
         raise FpmError(f"{path} does not exist.")
     if path.suffix.lower() == ".toml":
@@ -62,60 +61,31 @@ def open_stack(path: str | os.PathLike[str], setup: SetupLike = None, frame_axis
     return stacks[0]
 
 
-def stack_from_array(array: Any, setup: SetupLike = None, name: str = "stack", frame_axis: int | None = None) -> Stack:
-    """A 3-D numpy, dask or zarr array as a stack. Frames come first, unless only the last axis fits the setup."""
-    if len(array.shape) != 3 or 0 in array.shape:
-        raise FpmError(f"{name} has the shape {by(array.shape)}, but a stack has three axes: frame, y and x.")
-    check_values(name, np.dtype(array.dtype))
-    description, notes = Description.find(setup), []
-    if frame_axis is None:
-        frame_axis = 2 if array.shape[0] != description.frame_count({}) == array.shape[2] else 0
-        if frame_axis:
-            notes.append(f"The last axis of {by(array.shape)} was taken as the frames, because it fits the LEDs.")
-    if frame_axis not in range(-3, 3):
-        raise FrameAxisUnknown(f"{name} has no axis {frame_axis}; choose from [0, 1, 2].", array.shape, (0, 1, 2))
-    frame_axis %= 3
-    check_stack(name, array.shape[frame_axis], np.delete(array.shape, frame_axis).tolist())
-    frames = da.moveaxis(_as_dask(array, frame_axis), frame_axis, 0) if frame_axis else _as_dask(array, 0)
-    complete, known = description.complete(description.stated(), [])
-    return Stack(frames, complete, name, known=known, notes=tuple(notes))
-
-
-class _Uncopied:
-    """dask copies a numpy array that it is given, which for a mapped file means reading all of it."""
-
-    def __init__(self, array: np.ndarray) -> None:
-        self.array, self.shape, self.dtype, self.ndim = array, array.shape, array.dtype, array.ndim
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        return np.array(self.array[index], self.dtype.newbyteorder("="))
-
-
-def _as_dask(array: Any, frame_axis: int) -> da.Array:
-    if isinstance(array, da.Array):
-        return array
-    chunks = tuple(1 if axis == frame_axis else -1 for axis in range(3))
-    meta = np.empty((0, 0, 0), np.dtype(array.dtype).newbyteorder("="))
-    if isinstance(array, np.ndarray):
-        content = [tokenize(np.array(picture)) for picture in array]
-        return da.from_array(_Uncopied(array), chunks, name=f"frames-{tokenize(content, chunks)}", meta=meta)
-    # Another kind of array can change unseen, so it gets a name that no earlier run had.
-    return da.from_array(array, getattr(array, "chunks", None) or chunks, name=False, meta=meta)
+def open_reference(path: str | os.PathLike[str]) -> da.Array:
+    """The (frame, y, x) pictures of a setup's dark_file or blank_file: a stack, a folder or a single picture."""
+    path = Path(path)
+    if not path.exists():
+        raise FpmError(f"{path}, which the setup names as dark_file or blank_file, does not exist.")
+    description = Description()
+    source = read_picture(path) or read_source(path, description.stated())
+    first, *others = split(source, path, path.name, description, None)
+    if others:
+        raise FpmError(f"{path} holds several colours or times; a dark_file or blank_file has one, in gray.")
+    return first.frames
 
 
 def require_setup(stack: Stack) -> Setup:
     """The stack's setup, once it is complete and fits the frames."""
     if stack.setup is None:
         missing = ", ".join(missing_keys(stack.known))
-        lacks = f"The setup of {stack.name} lacks {missing}" if stack.known else f"{stack.name} has no setup"
-        needs = "" if stack.known else f" It needs {missing}."
-        per_colour = f" Each colour has its own section, here [colours.{stack.colour}]." if stack.colour else ""
-        raise FpmError(
-            f"{lacks}. Describe the microscope in an fpm.toml beside the stack, or name a setup file.{needs}{per_colour}"
-        )
+        cause = f"The setup of {stack.name} lacks" if stack.known else f"{stack.name} has no setup; it needs"
+        advice = ["Describe the microscope in an fpm.toml beside the stack, or name a setup file."]
+        if stack.colour:
+            advice.append(f"What holds for this colour alone goes under [colours.{stack.colour}].")
+        raise FpmError(" ".join([f"{cause} {missing}.", *advice, *stack.notes]))
     frames, expected, leds = stack.frames.shape[0], stack.setup.frame_count, stack.setup.illumination.led_count
     if frames != expected:
         lit = f"{leds} LEDs" if leds == expected else f"{leds} LEDs in {expected} frames"
-        advice = "Check [illumination], and that no frame is missing or extra."
-        raise FpmError(" ".join([f"{stack.name} has {frames} frames, but its setup has {lit}.", advice, *stack.notes]))
+        remedy = "Check [illumination], and that no frame is missing or extra."
+        raise FpmError(" ".join([f"{stack.name} has {frames} frames, but its setup has {lit}.", remedy, *stack.notes]))
     return stack.setup

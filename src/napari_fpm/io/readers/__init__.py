@@ -44,11 +44,17 @@ def _read_folder(path: Path, stated: Known) -> Source:
     if source := folder.read_frames(path, files, stated):
         return source
     stacks = [file for file in files if file.suffix.lower() in READERS or zarr_store.is_zarr(file)]
+    stacks = [file for file in stacks if _may_be_raw(file)] or stacks
     if not stacks:
-        raise FpmError(f"{path} holds no frames: no series of TIFF, PNG, BMP or JPEG files, and no stack.")
+        raise FpmError(f"{path} holds no frames: no numbered series of TIFF, PNG, BMP or JPEG files, and no stack.")
     if len({file.name.partition("_MMStack")[0] for file in stacks}) > 1:
         raise FpmError(f"{path} holds several stacks ({some([file.name for file in stacks])}); open one of them.")
     return read_source(stacks[0], stated)
+
+
+def _may_be_raw(path: Path) -> bool:
+    """Single pictures and results lie beside stacks too."""
+    return tiff.holds_frames(path) if path.suffix.lower() in tiff.SUFFIXES else not zarr_store.is_result(path)
 
 
 def _visible(path: Path) -> list[Path]:
@@ -56,7 +62,7 @@ def _visible(path: Path) -> list[Path]:
 
 
 def looks_like_fpm(path: str | os.PathLike[str]) -> bool:
-    """Whether a file or folder is evidently an FPM acquisition. Reads names only, and never raises."""
+    """Whether a file or folder is evidently an FPM acquisition. Reads headers only, and never raises."""
     path = Path(path)
     suffix = path.suffix.lower()
     try:
@@ -65,8 +71,7 @@ def looks_like_fpm(path: str | os.PathLike[str]) -> bool:
         if path.name == SETUP_NAME or not path.exists():
             return path.is_file()
         if (path.parent / SETUP_NAME).is_file() and (suffix in READERS or path.is_dir()):
-            # Single frames and results lie beside an fpm.toml too.
-            return tiff.holds_frames(path) if suffix in tiff.SUFFIXES else not zarr_store.is_result(path)
+            return _may_be_raw(path)
         if READERS.get(suffix) in (matlab.read_mat, hdf5.read_hdf5):
             names = matlab.variable_names(path)
             return bool(names & LAB_ARRAYS) or (suffix == ".mat" and names >= {"data", "metadata"})

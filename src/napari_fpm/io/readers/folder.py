@@ -46,10 +46,8 @@ class FrameFile:
 def read_frames(folder: Path, files: list[Path], stated: Known) -> Source | None:
     """None if the folder holds no series of single pictures."""
     pictures = [file for file in files if file.suffix.lower() in SUFFIXES and file.is_file()]
-    if len(pictures) < 2:
-        return None
     series = frame_series(pictures)
-    if len(series[0]) < 2 or any(_is_tiff(file) and tiff.holds_frames(file) for file in series[0][:2]):
+    if not series or any(_is_tiff(file) and tiff.holds_frames(file) for file in series[0][:2]):
         return None
     ordered = [in_order(one) for one in series]
     notes = list(dict.fromkeys(note for one in ordered for note in one.notes))
@@ -81,6 +79,15 @@ def read_frames(folder: Path, files: list[Path], stated: Known) -> Source | None
             source.known, about = fpm_app(matlab.small_variables(settings))
         notes += [f"The setup was read from {settings.name}.", *about]
     return source
+
+
+def read_picture(file: Path) -> Source | None:
+    """A stack of one frame, or None if the file is not a single picture."""
+    if file.suffix.lower() not in SUFFIXES or (_is_tiff(file) and tiff.holds_frames(file)):
+        return None
+    header = _header(file)
+    shape = (*header.size, 3) if header.rgb else header.size
+    return Source(Pictures([FrameFile(file, shape)], (1,), shape, header.dtype), "FYXS"[: len(shape) + 1], [file])
 
 
 def fpm_app_settings(files: list[Path]) -> Path | None:
@@ -124,7 +131,7 @@ def _header(file: Path) -> Header:
             return Header(size, np.dtype(page.dtype), page.samplesperpixel >= 3, exposure_ms)
     with reading(file):
         properties = iio.improps(file, index=0, plugin="pillow")
-        size, dtype = properties.shape[:2], properties.dtype
+        size, dtype = (properties.shape[0], properties.shape[1]), properties.dtype
         check_stack(file, 1, size)
         if file.suffix.lower() == ".png":  # Pillow reports 16-bit colour as 8-bit.
             with file.open("rb") as stream:

@@ -31,16 +31,16 @@ class Ordered:
 
 
 def frame_series(pictures: list[Path]) -> list[list[Path]]:
-    """The files that are named alike but for their numbers: one series, or one each for red, green and blue."""
+    """The files that are named alike but for their numbers: none, one series, or one each for red, green and blue."""
     families: dict[tuple[str, int], list[Path]] = defaultdict(list)
     for file in pictures:
         families[re.sub(r"-?\d+", "#", _plain(file)), FIDELITY[file.suffix.lower()]].append(file)
     wanted = {kind: files for kind, files in families.items() if not NOT_A_FRAME.search(kind[0])}
     if max(map(len, wanted.values()), default=0) > 1:
         families = wanted
-    most = max(map(len, families.values()))
-    if most == 1:
-        return [[files[0] for files in (wanted or families).values()]]
+    most = max(map(len, families.values()), default=0)
+    if most < 2:
+        return []
     rivals: dict[str, list[Path]] = {}
     for (pattern, _), files in sorted(families.items()):  # Of two copies of a series, the lossless one comes first.
         if len(files) > max(1, most / 2):
@@ -58,8 +58,6 @@ def in_order(files: list[Path]) -> Ordered:
     files = natsorted(files, key=_plain)
     if on_board := _by_coordinates(files):
         return on_board
-    if len({re.sub(r"-?\d+", "#", _plain(file)) for file in files}) > 1:
-        return Ordered(files, [f"The names share no numbering, and were sorted: {some([f.name for f in files])}."])
     fields = list(zip(*([int(digits) for digits in re.findall(r"\d+", file.stem)] for file in files), strict=True))
     varying = [place for place, numbers in enumerate(fields) if len(set(numbers)) > 1]
     # Beside an exposure or a time of day, the counter is the number that never repeats and is densest.
@@ -85,7 +83,7 @@ def _by_coordinates(files: list[Path]) -> Ordered | None:
         found = [match for file in files if (match := pattern.search(_plain(file)))]
         if len(found) < len(files):
             continue
-        rows, columns = (_unhyphenated([int(match[axis]) for match in found]) for axis in ("row", "column"))
+        rows, columns = (_unhyphenated([match[axis] for match in found]) for axis in ("row", "column"))
         places = dict(zip(zip(rows, columns, strict=True), files, strict=True))
         if len(places) < len(files) or len(set(rows)) == 1 or len(set(columns)) == 1:
             continue
@@ -99,9 +97,10 @@ def _by_coordinates(files: list[Path]) -> Ordered | None:
     return None
 
 
-def _unhyphenated(numbers: list[int]) -> list[int]:
+def _unhyphenated(numbers: list[str]) -> list[int]:
     """A minus before every number is a hyphen, as in led-7,8."""
-    return [-number for number in numbers] if max(numbers) <= 0 else numbers
+    sign = -1 if all(number.startswith("-") for number in numbers) else 1
+    return [sign * int(number) for number in numbers]
 
 
 def _plain(file: Path) -> str:

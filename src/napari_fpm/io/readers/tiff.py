@@ -15,7 +15,7 @@ import tifffile
 from napari_fpm.errors import FpmError
 from napari_fpm.io.failures import by, damaged, reading
 from napari_fpm.io.limits import check_planes, check_stack
-from napari_fpm.io.readers.tiff_metadata import add_metadata, is_result
+from napari_fpm.io.readers.tiff_metadata import add_metadata, claimed_planes, is_result
 from napari_fpm.io.source import Index, Pictures, Source
 
 SUFFIXES = (".tif", ".tiff", ".btf", ".tf8")
@@ -120,8 +120,12 @@ def _check_whole_file(tiff: Any, path: Path) -> None:
     link = tiff.filehandle.read(tiff.tiff.offsetsize)
     if len(link) < tiff.tiff.offsetsize or struct.unpack(tiff.tiff.offsetformat, link)[0]:
         raise damaged(path, f"it breaks off after page {count}")
+    tiff.filehandle.seek(first.offset)
+    (tag_count,) = struct.unpack(tiff.tiff.tagnoformat, tiff.filehandle.read(tiff.tiff.tagnosize))
+    if tag_count > len(first.tags) and not first.description and ".ome." in path.name.lower():
+        raise damaged(path, "the OME metadata at its end is cut off")
     claimed = (tiff.imagej_metadata or {}).get("images", 1)
-    check_planes(path, claimed)
+    check_planes(path, max(claimed, claimed_planes(tiff)))
     if count == 1 < claimed and first.dataoffsets[0] + claimed * first.nbytes > tiff.filehandle.size:
         raise damaged(path, f"it is too short for its {claimed} pictures")
 
@@ -144,7 +148,7 @@ def _page_readers(series: Any, path: Path) -> Iterator[RawPage | EncodedPage]:
             )
         file = Path(page.parent.filehandle.path)
         ends = np.add(page.dataoffsets, page.databytecounts)
-        if ends.max() > page.parent.filehandle.size:
+        if not 0 < ends.max() <= page.parent.filehandle.size:
             raise damaged(file, f"it ends within picture {number + 1} of {count}")
         if page.keyframe.is_final and np.array_equal(ends[:-1], page.dataoffsets[1:]):
             yield RawPage(file, page.dataoffsets[0], key.shape, key.dtype.newbyteorder(page.parent.byteorder))

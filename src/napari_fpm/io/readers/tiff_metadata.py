@@ -1,5 +1,7 @@
 """What OME-XML, Micro-Manager and ImageJ say about a TIFF's pixels, light and exposures."""
 
+import re
+from math import prod
 from typing import Any
 from xml.etree import ElementTree
 
@@ -15,6 +17,14 @@ MICRO_MANAGER_TAG = 51123
 def is_result(tiff: tifffile.TiffFile) -> bool:
     xml = tiff.ome_metadata or ""
     return 'Name="intensity' in xml and 'Name="phase' in xml
+
+
+def claimed_planes(tiff: tifffile.TiffFile) -> int:
+    """How many pictures the metadata announces; tifffile would make room for them all."""
+    summary = (tiff.micromanager_metadata or {}).get("Summary", {})
+    planned = prod(int(summary.get(key, 1)) for key in ("Channels", "Slices", "Positions", "Frames"))
+    images = re.findall(r"<(?:\w+:)?Pixels\s[^>]*", tiff.ome_metadata or "")
+    return max(planned, sum(prod(map(int, re.findall(r'\bSize[CZT]="(\d+)"', image))) for image in images))
 
 
 def add_metadata(source: Source, tiff: Any, series: list[Any]) -> None:
