@@ -31,6 +31,7 @@ def assert_frames(stack, expected=FRAMES):
     frames = pickle.loads(pickle.dumps(stack.frames))
     np.testing.assert_array_equal(frames.compute(), expected, strict=True)
     np.testing.assert_array_equal(frames[4].compute(), expected[4])
+    np.testing.assert_array_equal(frames[[5, 0], 2].compute(), expected[[5, 0], 2])
     np.testing.assert_array_equal(frames[1:5:2, 7:2:-2, 3:9].compute(), expected[1:5:2, 7:2:-2, 3:9])
 
 

@@ -140,6 +140,16 @@ def test_one_frame_of_4_gb_costs_a_few_frames(tmp_path, name):
     path.unlink()
 
 
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_a_page_of_another_size_is_named(tmp_path, metadata):
+    with tifffile.TiffWriter(tmp_path / "stack.tif") as writer:
+        for number in range(30):
+            writer.write(FRAMES[0, : 3 if number == 4 else None], metadata=metadata)
+    stack = open_stack(tmp_path / "stack.tif")
+    assert len(stack.frames) == 29
+    assert "Page 5 " in stack.notes[0]
+
+
 def test_an_unknowable_frame_axis_is_a_question(tmp_path):
     np.save(tmp_path / "stack.npy", LAST)
     with pytest.raises(FrameAxisUnknown) as caught:
@@ -207,6 +217,20 @@ def test_arrays_already_open(tmp_path, wrap):
     assert_frames(stack)
     assert_optics(stack)
     assert stack.frames.name == stack_from_array(wrap(FRAMES), stack.setup).frames.name
+
+
+def test_a_crop_is_passed_on_to_the_storage():
+    asked = []
+
+    class Recorded:
+        shape, dtype = FRAMES.shape, FRAMES.dtype
+
+        def __getitem__(self, index):
+            asked.append(FRAMES[index].shape)
+            return FRAMES[index]
+
+    stack_from_array(Recorded()).frames[3, 2:5, :4].compute()
+    assert asked == [(1, 3, 4)]
 
 
 def test_an_array_is_named_by_its_content():

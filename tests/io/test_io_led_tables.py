@@ -84,6 +84,7 @@ def test_files_as_they_are_saved(tmp_path, content):
         ("x,y,z\n1,2,80\n", "order and unit cannot be guessed"),
         ("x_mm,y_mm\n1,2\n", "line 1 has no z_mm column"),
         ("x_mm,y_mm,z_mm\n", "no LEDs"),
+        ("na_x,na_y\n#DIV/0!,0\n0,0\n", "line 2 has '#DIV/0!' for na_x"),
         ("x_mm,y_mm,z_mm\n1,5,2,5,80\n", "line 2 has 5 cells"),
         ("x_mm;y_mm;z_mm\n1.5;2;80\n1;2;1,000\n", "line 2 has a point in a number and line 3 a comma"),
         ("x_mm,y_mm,z_mm\n1,2,-80\n", "line 2 has z_mm = -80"),

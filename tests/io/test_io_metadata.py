@@ -30,6 +30,21 @@ def test_ome_tiff_describes_the_microscope(tmp_path):
     assert "6 frames, but its setup has 9 LEDs" in refusal(path, write_toml(tmp_path, BOARD.replace("= 2", "= 3")))
 
 
+def test_an_ome_series_split_over_files(tmp_path):
+    parts = "".join(
+        f'<TiffData FirstT="{3 * n}" PlaneCount="3"><UUID FileName="{n}.ome.tif">urn:uuid:{n}</UUID></TiffData>'
+        for n in range(2)
+    )
+    sizes = 'DimensionOrder="XYCZT" Type="uint16" SizeX="14" SizeY="10" SizeC="1" SizeZ="1" SizeT="6"'
+    for n in range(2):
+        xml = f'<?xml version="1.0"?><OME UUID="urn:uuid:{n}"><Image><Pixels {sizes}>{parts}</Pixels></Image></OME>'
+        options = {"photometric": "minisblack", "compression": "zlib", "metadata": None, "ome": False}
+        tifffile.imwrite(tmp_path / f"{n}.ome.tif", FRAMES[3 * n : 3 * n + 3], description=xml, **options)
+    assert_frames(open_stack(tmp_path / "0.ome.tif"))
+    (tmp_path / "1.ome.tif").unlink()
+    assert "lacks picture 4 of 6" in refusal(tmp_path / "0.ome.tif")
+
+
 def test_imagej_gives_the_pixel(tmp_path):
     options = {"resolution": (1 / 1.625,) * 2, "metadata": {"axes": "TYX", "unit": "micron"}}
     tifffile.imwrite(tmp_path / "a.tif", FRAMES, imagej=True, **options)

@@ -1,5 +1,6 @@
 """Stacks from arrays that are already open, such as a layer in the viewer."""
 
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -12,7 +13,7 @@ from napari_fpm.errors import FpmError
 from napari_fpm.io.acquisitions import check_values
 from napari_fpm.io.description import Description, SetupLike
 from napari_fpm.io.failures import FrameAxisUnknown, by
-from napari_fpm.io.lazy import fingerprint
+from napari_fpm.io.lazy import FrameView, fingerprint
 from napari_fpm.io.limits import check_stack
 from napari_fpm.io.readers.zarr_store import read_zarr
 from napari_fpm.stack import Stack
@@ -32,30 +33,22 @@ def stack_from_array(array: Any, setup: SetupLike = None, name: str = "stack", f
         raise FrameAxisUnknown(f"{name} has no axis {frame_axis}; choose from [0, 1, 2].", array.shape, (0, 1, 2))
     frame_axis %= 3
     check_stack(name, array.shape[frame_axis], np.delete(array.shape, frame_axis).tolist())
-    frames = da.moveaxis(_as_dask(array, frame_axis), frame_axis, 0) if frame_axis else _as_dask(array, 0)
+    frames = _as_dask(array, frame_axis, name)
     complete, known = description.complete(description.stated(), [])
     return Stack(frames, complete, name, known=known, notes=tuple(notes))
 
 
-class _Uncopied:
-    """dask copies a numpy array that it is given, which would double a large stack's memory."""
-
-    def __init__(self, array: Any) -> None:
-        self.array, self.shape, self.ndim = array, tuple(array.shape), 3
-        self.dtype = np.dtype(array.dtype).newbyteorder("=")
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        return np.array(self.array[index], self.dtype)
-
-
-def _as_dask(array: Any, frame_axis: int) -> da.Array:
+def _as_dask(array: Any, frame_axis: int, name: str) -> da.Array:
     if isinstance(array, da.Array):
-        return array
-    view = _Uncopied(array)
-    chunks = getattr(array, "chunks", None) or tuple(1 if axis == frame_axis else -1 for axis in range(3))
+        return da.moveaxis(array, frame_axis, 0) if frame_axis else array
+    y, x = (axis for axis in range(3) if axis != frame_axis)
+    # Given a bare numpy array, dask would copy it.
+    view = FrameView(array, (frame_axis, y, x), {}, Path(name))
+    stored = getattr(array, "chunks", None)
+    chunks = tuple(stored[axis] for axis in view.axes) if stored else (1, -1, -1)
     token = _token(array)
-    name = f"frames-{tokenize(token, chunks)}" if token else False
-    return da.from_array(view, chunks, name=name, fancy=False, meta=np.empty((0, 0, 0), view.dtype))
+    key = f"frames-{tokenize(token, frame_axis)}" if token else False
+    return da.from_array(view, chunks, name=key, meta=np.empty((0, 0, 0), view.dtype))
 
 
 def _token(array: Any) -> str | None:

@@ -1,6 +1,7 @@
 """The LED lists that the illuminate firmware prints as JSON."""
 
 import json
+from math import isfinite
 from typing import Any
 
 POSITIONS, ANGLES = "led_position_list_cartesian", "led_position_list_na"
@@ -31,7 +32,7 @@ def _rows(document: dict[str, Any], key: str, width: int) -> list[tuple[float, .
     if not isinstance(leds, dict) or not leds:
         raise ValueError(f'{key} must list LEDs by number, as {{"0": [...], "1": [...]}}')
     for number, row in leds.items():
-        numeric = isinstance(row, list) and all(type(value) in (int, float) for value in row)
+        numeric = isinstance(row, list) and all(type(value) in (int, float) and isfinite(value) for value in row)
         if not (number.isdecimal() and numeric and len(row) == width):
             raise ValueError(f'LED "{number}" of {key} needs a whole number as its name, and {width} numbers')
     return [tuple(map(float, leds[number])) for number in sorted(leds, key=int)]

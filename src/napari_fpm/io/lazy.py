@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import dask.array as da
 import numpy as np
@@ -35,16 +36,13 @@ class FrameView:
     def __getitem__(self, index: Index) -> np.ndarray:
         index = index if isinstance(index, tuple) else (index,)
         place: dict[int, int | slice] = dict(self.fixed)
-        rest: list[int | slice] = []
+        rest: list[Any] = []
         for axis, size, key in zip(self.axes, self.shape, (*index, *[slice(None)] * 3), strict=False):
-            # Read a plain forward range, which every format can; steps are taken afterwards.
-            wanted = range(size)[key]
-            if isinstance(wanted, int):
-                place[axis] = slice(wanted, wanted + 1)
-                rest.append(0)
-            else:
-                place[axis] = slice(min(wanted, default=0), max(wanted, default=-1) + 1)
-                rest.append(slice(None, None, wanted.step))
+            # Read a plain forward range, which every format can; steps and lists are taken afterwards.
+            wanted = np.arange(size)[key]
+            start, stop = (int(wanted.min()), int(wanted.max()) + 1) if wanted.size else (0, 0)
+            place[axis] = slice(start, stop)
+            rest.append(slice(None, None, key.step) if isinstance(key, slice) else wanted - start)
         with reading(self.path):
             block = np.asarray(self.array[tuple(place[axis] for axis in sorted(place))])
         ordered = block.transpose([sorted(self.axes).index(axis) for axis in self.axes])
@@ -60,7 +58,7 @@ def fingerprint(source: Source) -> str:
 def lazy_frames(source: Source, axes: tuple[int, int, int], fixed: dict[int, int], path: Path, token: str) -> da.Array:
     view = FrameView(source.array, axes, fixed, path)
     name = f"frames-{tokenize(token, axes, sorted(fixed.items()))}"
-    return da.from_array(view, _chunks(source, view), name=name, fancy=False, meta=np.empty((0, 0, 0), view.dtype))
+    return da.from_array(view, _chunks(source, view), name=name, meta=np.empty((0, 0, 0), view.dtype))
 
 
 def _chunks(source: Source, view: FrameView) -> tuple:

@@ -16,6 +16,7 @@ from napari_fpm.optics.setup import MAX_LEDS
 # Keyed by letters alone, so that "X (mm)" and "NA x" are found too.
 COLUMNS = {"xmm": "x_mm", "ymm": "y_mm", "zmm": "z_mm", "nax": "na_x", "nay": "na_y", "frame": "frame"}
 POSITIONS, ANGLES = {"x_mm", "y_mm"}, {"na_x", "na_y"}
+COMMENT = re.compile(r"\s*#(\s|$)")  # and not a spreadsheet's #N/A
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 
 
@@ -88,7 +89,7 @@ def _split(lines: list[str], delimiter: str) -> Any:
 
 
 def _rows(lines: list[str], start: int, delimiter: str, width: int) -> Iterator[tuple[int, list[str]]]:
-    reader = _split(["" if line.lstrip().startswith("#") else line for line in lines[start:]], delimiter)
+    reader = _split(["" if COMMENT.match(line) else line for line in lines[start:]], delimiter)
     for row in reader:
         line, cells = start + reader.line_num, [cell.strip() for cell in row]
         if any(cells[width:]):

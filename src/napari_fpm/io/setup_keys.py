@@ -66,7 +66,7 @@ def explain(problem: ErrorDetails) -> str:
     match problem["type"]:
         case "union_tag_invalid":
             layout = str(problem["input"]["layout"])
-            return f'illumination.layout is "{layout}", not "grid", "rings" or "table"{suggestion(layout, LAYOUTS)}'
+            return f'illumination.layout cannot be "{layout}"{suggestion(layout, LAYOUTS)}'
         case "extra_forbidden":
             return f'{key} does not apply to layout = "{problem["loc"][1]}"; remove it'
         case "missing":

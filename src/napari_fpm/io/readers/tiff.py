@@ -56,7 +56,8 @@ def open_tiff(path: Path) -> Iterator[tifffile.TiffFile]:
 
     tifffile.logger().addFilter(silence)
     try:
-        with reading(path), tifffile.TiffFile(path) as tiff:
+        # Unless told otherwise, tifffile samples a few pages and takes the rest to be of the same size.
+        with reading(path), tifffile.TiffFile(path, is_uniform=False) as tiff:
             yield tiff
     finally:
         tifffile.logger().removeFilter(silence)
