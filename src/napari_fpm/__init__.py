@@ -1,0 +1,31 @@
+"""Fourier ptychographic microscopy: high-resolution intensity and phase from frames taken under an LED array.
+
+Names are imported on first use, so that napari's start-up does not pay for torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "FpmError": "errors",
+    "Result": "result",
+    "Setup": "optics.setup",
+    "Stack": "stack",
+    "as_colours": "io.stacks",
+    "calibrate": "api",
+    "load_setup": "io.setup_file",
+    "open_result": "io.results",
+    "open_stack": "io.stacks",
+    "open_stacks": "io.stacks",
+    "reconstruct": "api",
+    "save_result": "io.results",
+    "save_setup": "io.setup_file",
+    "stack_from_array": "io.stacks",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,6 +9,8 @@ from scipy.spatial import KDTree
 from napari_fpm.optics.geometry import illumination_na
 from napari_fpm.optics.setup import Setup
 
+SPARSE_OVERLAP = 0.3
+
 
 @dataclass(frozen=True)
 class Coverage:
@@ -19,6 +21,11 @@ class Coverage:
     overlap: float  # median share of a pupil that the nearest LED also covers
     sampling: float  # λ / (2 NA) over the pixel on the sample; below 1 the frames are undersampled
     upsampling: int  # result pixels per camera pixel
+
+    @property
+    def sparse(self) -> bool:
+        """Too little overlap for the frames alone to settle the phase, let alone a pupil or gains."""
+        return self.overlap < SPARSE_OVERLAP
 
 
 def coverage(setup: Setup) -> Coverage:

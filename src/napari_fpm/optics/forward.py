@@ -95,6 +95,11 @@ class Optics:
         """(tile, LED, y, x): what turns the pupil on whole pixels into the one that each LED sees."""
         return self.aperture(fractions) * phasor(torch.einsum("tlk,tkyx->tlyx", fractions, slopes))
 
+    def on_edge(self) -> Tensor:
+        """(tile, LED) whether the unscattered light passes so near the pupil's edge that small errors matter."""
+        spread = abs(self.curvature_per_um) * max(self.grid.window) * self.grid.pixel_um / 2
+        return (self.na.norm(dim=-1) - self.radius_na[:, None]).abs() < 1.5 * max(self.grid.step_na) + spread
+
     def carrier(self, shape: Shape) -> Tensor:
         """(y, x) curvature of the incident wave, over the cell sampled at `shape`."""
         y, x = self.grid.positions_um(shape, self.na.device)
@@ -144,13 +149,19 @@ def crop_boxes(grid: Grid, spectrum: Tensor, corners: Tensor) -> Tensor:
 
 
 def add_boxes(grid: Grid, spectrum: Tensor, corners: Tensor, boxes: Tensor) -> None:
-    """The adjoint of `crop_boxes`, added to `spectrum` in place. Either both are complex or both are real."""
-    indices = box_indices(grid, corners)
-    target, source = spectrum.view(len(spectrum), -1), boxes.flatten(1)
-    if target.is_complex():  # not every device scatters complex numbers
-        target, source = torch.view_as_real(target), torch.view_as_real(source)
-        indices = indices[..., None].expand_as(source)
-    target.scatter_add_(1, indices, source)
+    """The adjoint of `crop_boxes`, added to `spectrum` in place."""
+    # Through real views, since not every device scatters complex numbers.
+    target, source = torch.view_as_real(spectrum.view(len(spectrum), -1)), torch.view_as_real(boxes.flatten(1))
+    target.scatter_add_(1, box_indices(grid, corners)[..., None].expand_as(source), source)
+
+
+def coverage(optics: Optics, weights: Tensor) -> Tensor:
+    """(tile, y, x) sum of the (tile, LED) weights of the LEDs that see each pixel of the spectrum."""
+    shape, corners = optics.grid.spectrum, optics.placement()[0]
+    points = weights.new_zeros(len(weights), shape[0] * shape[1])
+    points.scatter_add_(1, corners[..., 0] * shape[1] + corners[..., 1], weights)
+    product = torch.fft.rfft2(points.unflatten(1, shape)) * torch.fft.rfft2(optics.aperture()[:, 0], shape)
+    return torch.fft.irfft2(product, shape).clamp(min=0)
 
 
 def propagate(grid: Grid, boxes: Tensor) -> Tensor:
@@ -183,14 +194,29 @@ def predict(optics: Optics, spectrum: Tensor, pupil: Tensor | None = None) -> Te
     return detect(optics, propagate(optics.grid, seen * crop_boxes(optics.grid, spectrum, corners)))
 
 
+def spectrum_of_sample(optics: Optics, sample: Tensor) -> Tensor:
+    """What `predict` takes, from a (tile, y, x) complex sample that covers the cell from its first camera pixel."""
+    grid, shape = optics.grid, (sample.shape[1], sample.shape[2])
+    spectrum = resized(to_spectrum(sample * _carrier_on_pixels(optics, shape)), grid.spectrum)
+    return _moved(grid, spectrum, grid.first_sample_px).contiguous()
+
+
 def sample_over_window(optics: Optics, spectrum: Tensor, upsampling: int) -> Tensor:
     """(tile, y, x) complex sample, whose first pixel shares its centre with the window's first camera pixel."""
     grid = optics.grid
     shape = (grid.cell[0] * upsampling, grid.cell[1] * upsampling)
-    spectrum = resized(spectrum, shape)
-    if grid.binning > 1:
-        y, x = ((torch.arange(n, device=spectrum.device) - n // 2) / c for n, c in zip(shape, grid.cell, strict=True))
-        spectrum = spectrum * phasor(-2 * np.pi * grid.first_sample_px * (y[:, None] + x).float())
-    field = to_field(spectrum) * replace(optics, grid=replace(grid, binning=1)).carrier(shape).conj()
+    field = to_field(resized(_moved(grid, spectrum, -grid.first_sample_px), shape))
     top, left, height, width = (side * upsampling for side in (*grid.border, *grid.window))
-    return field[:, top : top + height, left : left + width]
+    return (field * _carrier_on_pixels(optics, shape).conj())[:, top : top + height, left : left + width]
+
+
+def _carrier_on_pixels(optics: Optics, shape: Shape) -> Tensor:
+    return replace(optics, grid=replace(optics.grid, binning=1)).carrier(shape)
+
+
+def _moved(grid: Grid, spectrum: Tensor, pixels: float) -> Tensor:
+    """The spectrum of the same field, with its origin moved along both axes."""
+    if not pixels:
+        return spectrum
+    y, x = ((torch.arange(n, device=spectrum.device) - n // 2) / c for n, c in zip(grid.spectrum, grid.cell, strict=True))
+    return spectrum * phasor(2 * np.pi * pixels * (y[:, None] + x).float())

@@ -1,0 +1,75 @@
+"""Each correction in plain words and units."""
+
+import numpy as np
+
+from napari_fpm.calibration.pose import move_between
+from napari_fpm.optics import geometry
+from napari_fpm.optics.setup import LedTable, Setup
+
+ZERNIKE_NAMES = ("astigmatism",) * 2 + ("coma",) * 2 + ("trefoil",) * 2 + ("spherical aberration",)
+
+
+def corrections(stated: Setup, found: Setup, relative_gains: np.ndarray) -> tuple[str, ...]:
+    return (*_board(stated, found), *_objective(stated, found), *_brightness(relative_gains))
+
+
+def _board(stated: Setup, found: Setup) -> list[str]:
+    move, lines, lights = move_between(stated, found), [], found.illumination
+    if move.mirrored:
+        lines.append("The board is mirrored from the stated one.")
+    if abs(move.rotation_deg) >= 0.05:
+        lines.append(f"The board is turned by {move.rotation_deg:+.2f}°.")
+    height = float(np.median(geometry.led_positions_mm(lights)[:, 2]))
+    by_angle = isinstance(lights, LedTable) and lights.angles_na
+    if np.hypot(*move.shift) >= 2e-4:
+        x, y = move.shift
+        lines.append(
+            f"The angles are offset by {x:+.4f} in na_x and {y:+.4f} in na_y."
+            if by_angle
+            else f"The board is offset by {-x * height:+.2f} mm in x and {-y * height:+.2f} mm in y."
+        )
+    if abs(move.scale - 1) >= 0.002:
+        lines.append(
+            f"The angles are {move.scale - 1:+.1%} from the stated ones."
+            if by_angle
+            else f"The board acts as if {height:.1f} mm from the sample, not {height * move.scale:.1f} mm."
+        )
+    if geometry.has_plane_waves(stated.illumination) and not geometry.has_plane_waves(lights):
+        lines.append(f"The light is curved, as from LEDs about {height:.0f} mm away.")
+    if lights.corrections_na != stated.illumination.corrections_na:
+        typical = np.sqrt((np.array(lights.corrections_na) ** 2).sum(1).mean())
+        lines.append(f"Single LEDs lie off the pattern by {typical:.4f} in NA (RMS).")
+    return lines
+
+
+def _objective(stated: Setup, found: Setup) -> list[str]:
+    before, after, lines = stated.microscope, found.microscope, []
+    ratio = after.objective_na / before.objective_na
+    if abs(ratio - 1) >= 0.005:
+        lines.append(f"The pupil's radius is NA {after.objective_na:.4f}, not {before.objective_na:g}.")
+    if abs(ratio - 1) >= 0.05:
+        lines[-1] += (
+            f" If the NA is right, the magnification is {before.magnification / ratio:.2f}×;"
+            " the result keeps the stated pixel size."
+        )
+    if abs(after.defocus_um - before.defocus_um) >= 0.02 * before.wavelength_um / before.objective_na**2:
+        lines.append(f"The defocus is {after.defocus_um:+.1f} µm, not {before.defocus_um:+g} µm.")
+    if np.hypot(*np.subtract(after.focus_tilt_um_per_mm, before.focus_tilt_um_per_mm)) >= 1:
+        lines.append("The focus tilts by {:+.0f} µm per mm in x and {:+.0f} in y.".format(*after.focus_tilt_um_per_mm))
+    if after.pupil_shift_na_per_mm != before.pupil_shift_na_per_mm:
+        lines.append(f"The pupil shifts over the field by {after.pupil_shift_na_per_mm:+.4f} in NA per mm.")
+    terms = np.array(after.aberrations_rad)
+    if after.aberrations_rad != before.aberrations_rad and np.linalg.norm(terms) >= 0.05:
+        largest = int(np.abs(terms).argmax())
+        name = ZERNIKE_NAMES[largest] if largest < len(ZERNIKE_NAMES) else "a higher order"
+        lines.append(f"Aberrations are {np.linalg.norm(terms):.2f} rad RMS, of which the largest is {name}.")
+    return lines
+
+
+def _brightness(relative_gains: np.ndarray) -> list[str]:
+    lit, lines = relative_gains[relative_gains > 0], []
+    if np.abs(lit - 1).max(initial=0) >= 0.01:
+        lines.append(f"Frames are {lit.min():.2f} to {lit.max():.2f} times as bright as expected.")
+    if len(dead := np.flatnonzero(relative_gains == 0)):
+        lines.append(f"Left out as unlit: frame{'s' * (len(dead) > 1)} {', '.join(map(str, dead))}.")
+    return lines

@@ -1,0 +1,87 @@
+"""When no geometry explains the frames, name the likely cause rather than reconstruct."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import stats
+
+from napari_fpm.calibration.probe import Probe
+from napari_fpm.calibration.response import FLOOR_IN_NOISES
+from napari_fpm.calibration.survey import Survey
+from napari_fpm.errors import FpmError
+from napari_fpm.optics.geometry import illumination_na
+from napari_fpm.optics.setup import GridBoard, Setup
+
+ESCAPE = "To reconstruct with the setup as it stands, turn calibration off (--no-calibrate)."
+FEWEST_FRAMES = 12  # with fewer, the pattern of brightness proves nothing
+
+
+def other_orders(setup: Setup) -> list[Setup]:
+    lights = setup.illumination
+    if not isinstance(lights, GridBoard):
+        return []
+    others = [setup.with_illumination(order=order) for order in ("raster", "snake", "spiral") if order != lights.order]
+    if lights.rows != lights.columns:
+        others.append(setup.with_illumination(rows=lights.columns, columns=lights.rows))
+    return others
+
+
+def falloff(survey: Survey, setup: Setup) -> float:
+    """Rank correlation between a frame's brightness and its LED's nearness to the brightest ones; near 1 is right."""
+    na = illumination_na(setup)
+    distance = np.hypot(*(na - np.median(na[survey.bright], 0)).T)
+    # The faintest frames differ by stray light more than by signal.
+    ranked = np.flatnonzero(survey.usable)[np.argsort(-survey.brightness[survey.usable], kind="stable")]
+    count = max(3 * len(survey.bright), len(ranked) // 4)
+    if count > 2 * len(ranked) // 3:
+        count = len(survey.bright)
+    brightest, rest = distance[ranked[:count]], distance[ranked[count:]]
+    if len(rest) < 4:
+        return 1.0
+    return float(2 * stats.mannwhitneyu(rest, brightest).statistic / (len(rest) * count) - 1)
+
+
+def check_pattern(survey: Survey, setup: Setup) -> None:
+    """The brightest frames must come from LEDs that lie together."""
+    if setup.frame_count < FEWEST_FRAMES or len(setup.frame_of_led) != setup.frame_count:
+        return
+    stated = falloff(survey, setup)
+    if stated > 0.6:
+        return
+    better = max(other_orders(setup), key=lambda other: falloff(survey, other), default=None)
+    if better and falloff(survey, better) > max(0.75, stated + 0.3):
+        raise wrong_order(setup, better)
+    if stated < 0.45:
+        raise shuffled("The brightest frames do not come from neighbouring LEDs.")
+
+
+def wrong_order(stated: Setup, better: Setup) -> FpmError:
+    before, after = stated.illumination.model_dump(), better.illumination.model_dump()
+    keys = ", ".join(f"{key} = {after[key]!r}" for key in ("order", "rows", "columns") if after[key] != before[key])
+    keys = keys.replace("'", '"')
+    return FpmError(f"The frames do not follow the stated order of the LEDs. They look like {keys}. {ESCAPE}")
+
+
+def shuffled(evidence: str) -> FpmError:
+    return FpmError(
+        f"No position of the board explains these frames. {evidence} They are probably shuffled, or listed in "
+        f"another order than the LEDs: check the file names and the LED table. {ESCAPE}"
+    )
+
+
+def wrong_values(setup: Setup) -> FpmError:
+    seen, other = ("amplitudes", "amplitude") if setup.frames.values == "intensity" else ("intensities", "intensity")
+    return FpmError(
+        f'The values in these frames look like {seen}, but the setup says otherwise. Set values = "{other}" '
+        f"under [frames]. {ESCAPE}"
+    )
+
+
+def with_other_values(probe: Probe, setup: Setup) -> Probe:
+    """The probe as it would be if the frames held amplitudes instead of intensities, or the reverse."""
+    floor = FLOOR_IN_NOISES * probe.response.noise
+    intensity = np.maximum(probe.amplitudes**2 - floor + np.maximum(probe.backgrounds, 0)[:, None, None], 0)
+    intensity = intensity**2 if setup.frames.values == "intensity" else np.sqrt(intensity)
+    intensity -= np.quantile(intensity[probe.inner[np.argmin(intensity[probe.inner].mean((1, 2)))]], 0.02)
+    amplitudes = np.sqrt(np.maximum(intensity, 0) + floor) * np.sign(probe.amplitudes)
+    return replace(probe, amplitudes=amplitudes.astype(np.float32), _searching=None)

@@ -1,0 +1,77 @@
+"""What changes over the field: focus, aberrations, and where the pupil's edge seems to lie."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from napari_fpm.calibration import search
+from napari_fpm.calibration.pose import Move, move_between, moved
+from napari_fpm.calibration.probe import Probe
+from napari_fpm.calibration.record import LocalPupil
+from napari_fpm.calibration.refine import Freedom, Hypothesis, refined
+from napari_fpm.mosaic.engine import Engine
+from napari_fpm.optics import geometry
+from napari_fpm.optics.setup import MAX_ZERNIKES, Setup
+
+LOCAL_FOCUS_REACH = 2.4  # depths of field
+LEAST_SHIFT = 0.02  # pupil radii between the probes, below which the pupil is taken to stay put
+
+
+def over_the_field(
+    probes: list[Probe], first: Hypothesis, freedom: Freedom, engine: Engine
+) -> tuple[Hypothesis, tuple[LocalPupil, ...]]:
+    """Refine on the other probes what was found on the first, and fit the trends through them all."""
+    if len(probes) == 1:
+        return first, ()
+    freedom = replace(freedom, motions=min(freedom.motions, 2), leds=False)
+    found = [first, *engine.map(partial(_refine_locally, first, freedom), probes[1:])]
+    points = np.array([probe.point_um for probe in probes])
+    pupils = np.array([_pupil(guess.setup, point) for guess, point in zip(found, points, strict=True)])
+    setup = first.setup
+    if freedom.motions:
+        setup = _with_pupil_shift(setup, [guess.setup for guess in found], points)
+        setup = _with_focus_plane(setup, pupils[:, 0], points)
+    terms = len(setup.microscope.aberrations_rad)
+    setup = setup.with_microscope(aberrations_rad=np.median(pupils[:, 1 : 1 + terms], 0).tolist())
+    local = tuple(
+        LocalPupil(point_um=point.tolist(), change=(pupil - _pupil(setup, point)).tolist())
+        for point, pupil in zip(points, pupils, strict=True)
+    )
+    return Hypothesis(setup, np.median([guess.gains for guess in found], 0)), local
+
+
+def _refine_locally(first: Hypothesis, freedom: Freedom, probe: Probe) -> Hypothesis:
+    guess = first
+    if freedom.motions:
+        start = search.focused(probe, first.setup, reach=LOCAL_FOCUS_REACH)
+        guess = refined(probe, replace(first, setup=start.setup), freedom, probe.inner)
+    return refined(probe, guess, freedom, steps=(6, 10))
+
+
+def _pupil(setup: Setup, point_um: np.ndarray) -> np.ndarray:
+    terms = setup.microscope.aberrations_rad
+    return np.pad([geometry.defocus_um(setup, point_um), *terms], (0, MAX_ZERNIKES - len(terms)))
+
+
+def _with_focus_plane(setup: Setup, defocus_um: np.ndarray, points_um: np.ndarray) -> Setup:
+    middle = points_um.mean(0)
+    # Probes along a line say nothing of the tilt across it.
+    tilt = np.linalg.lstsq((points_um - middle) / 1e3, defocus_um - defocus_um.mean(), rcond=0.2)[0]
+    return setup.with_microscope(
+        defocus_um=float(np.clip(defocus_um.mean() - tilt @ middle / 1e3, -5000, 5000)),
+        focus_tilt_um_per_mm=tilt.tolist(),
+    )
+
+
+def _with_pupil_shift(setup: Setup, local: list[Setup], points_um: np.ndarray) -> Setup:
+    """If each probe wanted the board somewhere else, in step with its position, the pupil shifts over the field."""
+    shifts = np.array([move_between(setup, other).shift for other in local])
+    away, off = (points_um - points_um.mean(0)) / 1e3, shifts - shifts.mean(0)
+    slope = float((away * off).sum() / (away**2).sum())
+    large = abs(slope) * np.ptp(away, axis=0).max() > LEAST_SHIFT * setup.microscope.objective_na
+    if len(local) < 3 or not large or ((off - slope * away) ** 2).sum() > 0.4 * (off**2).sum():
+        slope = 0.0
+    x, y = np.median(shifts - slope * points_um / 1e3, 0)
+    shifted = moved(setup, Move(shift=(x, y)))
+    return shifted.with_microscope(pupil_shift_na_per_mm=setup.microscope.pupil_shift_na_per_mm + slope)

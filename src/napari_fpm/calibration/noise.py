@@ -1,0 +1,59 @@
+"""The camera's noise and each frame's background, read from the frames themselves."""
+
+from functools import cache
+
+import numpy as np
+from scipy import fft, ndimage, stats
+
+LOW, MIDDLE = 0.05, 0.4  # the quantiles from which a frame's background is read
+
+
+def darkest_quarter(means: np.ndarray) -> np.ndarray:
+    return np.argsort(means, kind="stable")[: max(1, len(means) // 4)]
+
+
+def read_noise(frames: np.ndarray) -> float:
+    """Median RMS noise of (frame, y, x), from the corners of their spectra, where the objective passes least."""
+    height, width = frames.shape[1:]
+    window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]).astype(np.float32)
+    centered = np.nan_to_num(frames - np.nanmean(frames, axis=(1, 2), keepdims=True))
+    corners = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)) > 0.55
+    power = np.abs(fft.rfft2(centered * window)[:, corners]) ** 2
+    return float(np.sqrt(np.median(power.mean(1)) / (window**2).sum()))
+
+
+def backgrounds(frames: np.ndarray, noise: float, dark: np.ndarray) -> np.ndarray:
+    """Camera offset plus stray light of each (frame, pixel) row, of which the `dark` are dark-field frames.
+
+    Scattered light is speckle, whose intensity is exponential and so comes close to zero all over a frame. Two low
+    quantiles then give both the speckle's mean and the level that it stands on.
+    """
+    if not dark.any():
+        return np.zeros(len(frames), np.float32)
+    ordered = np.sort(frames, axis=1)  # NaN sorts last
+    last = np.maximum(np.isfinite(ordered).sum(1) - 1, 0)
+    low, middle = (np.nan_to_num(ordered[np.arange(len(frames)), (q * last).astype(int)]) for q in (LOW, MIDDLE))
+    spreads, lows = _speckle_quantiles()
+    spread = (middle - low) / noise
+    own = low - noise * (np.interp(spread, spreads, lows) + np.maximum(spread - spreads[-1], 0) * lows[-1] / spreads[-1])
+    # Strong speckle blurs the reading, so such frames lean towards the level that the weakest ones share.
+    weakest = np.flatnonzero(dark)[darkest_quarter((middle - low)[dark])]
+    shared = np.median(own[weakest])
+    scatter, doubt = 1.5 * np.median(np.abs(own[weakest] - shared)), 0.1 * (middle - low) + 1e-30
+    lean = dark / (1 + (doubt / np.maximum(scatter, np.abs(own - shared) - 2 * doubt).clip(1e-3 * doubt)) ** 2)
+    return (shared + lean * (own - shared)).astype(np.float32)
+
+
+def hot_pixels(dark_frames: np.ndarray, noise: float) -> np.ndarray:
+    """(y, x) pixels that stand out from their neighbours in every dark frame, more sharply than optics can draw."""
+    steady = np.nan_to_num(np.sort(dark_frames, axis=0)[len(dark_frames) // 4])
+    steady -= np.median(steady)
+    around = ndimage.maximum_filter(steady, footprint=[[0, 1, 0], [1, 0, 1], [0, 1, 0]], mode="constant")
+    return steady > 10 * np.maximum(around, 0) + 4 * noise
+
+
+@cache
+def _speckle_quantiles() -> tuple[np.ndarray, np.ndarray]:
+    """For exponential speckle of growing mean under unit noise: MIDDLE − LOW quantile, and the LOW quantile."""
+    low, middle = stats.exponnorm.ppf([[LOW], [MIDDLE]], np.geomspace(0.05, 100, 24))
+    return middle - low, low

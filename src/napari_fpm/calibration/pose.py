@@ -1,0 +1,75 @@
+"""Moving any kind of board as a whole, and measuring how one has been moved."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_fpm.optics.geometry import illumination_na, led_positions_mm, turn
+from napari_fpm.optics.setup import LedTable, Setup
+
+
+class Move(NamedTuple):
+    """Applied to the tangents of the angles, in this order."""
+
+    mirrored: bool = False
+    rotation_deg: float = 0.0
+    scale: float = 1.0
+    shift: tuple[float, float] = (0.0, 0.0)
+
+
+def tangents(na: np.ndarray) -> np.ndarray:
+    return na / np.sqrt(1 - (na**2).sum(-1, keepdims=True))
+
+
+def sines(tangent: np.ndarray) -> np.ndarray:
+    return tangent / np.sqrt(1 + (tangent**2).sum(-1, keepdims=True))
+
+
+def moved(setup: Setup, move: Move) -> Setup:
+    lights = setup.illumination
+    corrections = turn(np.reshape(lights.corrections_na, (-1, 2)), move.mirrored, move.rotation_deg).tolist()
+    if isinstance(lights, LedTable) and lights.angles_na:  # no pose can hold a scale, so the rows themselves change
+        plain = illumination_na(setup.with_illumination(corrections_na=()))
+        angles = sines(move.scale * turn(tangents(plain), move.mirrored, move.rotation_deg) + move.shift)
+        return setup.with_illumination(
+            angles_na=angles.tolist(), mirrored=False, rotation_deg=0, offset_mm=(0, 0), corrections_na=corrections
+        )
+    height = float(np.median(led_positions_mm(lights)[:, 2])) / move.scale
+    heights = (
+        {"positions_mm": np.divide(lights.positions_mm, (1, 1, move.scale)).tolist()}
+        if isinstance(lights, LedTable)
+        else {"height_mm": height}
+    )
+    rotation = move.rotation_deg + (-1 if move.mirrored else 1) * lights.rotation_deg
+    offset = turn(np.array(lights.offset_mm), move.mirrored, move.rotation_deg) - height * np.array(move.shift)
+    return setup.with_illumination(
+        mirrored=lights.mirrored != move.mirrored,
+        rotation_deg=(rotation + 180) % 360 - 180,
+        offset_mm=offset.tolist(),
+        corrections_na=corrections,
+        **heights,
+    )
+
+
+def small_move(amounts: np.ndarray) -> Move:
+    """From shift x, shift y, rotation in radians and log scale."""
+    x, y, rotation, scale = map(float, np.pad(amounts, (0, 4 - len(amounts))))
+    return Move(False, float(np.rad2deg(rotation)), float(np.exp(scale)), (x, y))
+
+
+def motions(setup: Setup, point_um: np.ndarray) -> np.ndarray:
+    """(4, LED, xy) change of the angles per unit of each amount of `small_move`."""
+    still, tiny = illumination_na(setup, point_um), 1e-5
+    return np.array([(illumination_na(moved(setup, small_move(tiny * one)), point_um) - still) / tiny for one in np.eye(4)])
+
+
+def move_between(before: Setup, after: Setup) -> Move:
+    """The move that comes closest to turning one board into the other."""
+    start, end = (tangents(illumination_na(setup)) @ [1, 1j] for setup in (before, after))
+    fits = []
+    for mirrored, points in (False, start), (True, -start.conj()):
+        design = np.c_[points, np.ones(len(points))]
+        factor, shift = np.linalg.lstsq(design, end)[0]
+        move = Move(mirrored, float(np.angle(factor, deg=True)), float(abs(factor)), (shift.real, shift.imag))
+        fits.append((float(np.linalg.norm(design @ [factor, shift] - end)) + 1e-9 * mirrored, move))
+    return min(fits)[1]

@@ -1,0 +1,124 @@
+"""The levels that hold over the whole field, and how they turn a window of frames into a solver's input."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy import ndimage
+
+from napari_fpm.calibration import noise
+from napari_fpm.calibration.record import Response
+from napari_fpm.calibration.source import Source, filled
+from napari_fpm.calibration.survey import Survey, exposures
+from napari_fpm.errors import FpmError
+from napari_fpm.kernels.base import Levels
+from napari_fpm.methods.base import Tiles
+from napari_fpm.optics.coverage import coverage
+from napari_fpm.optics.forward import Optics
+from napari_fpm.optics.setup import Setup
+from napari_fpm.region import Region
+
+FLOOR_IN_NOISES = 4.0  # added to model and measurement alike, so that negative pixels need no clipping
+DARK_FIELD = 0.25  # of a bright frame's intensity
+CLEAR_SAMPLE_PX = 1024  # the clear level is read from a window at most this wide
+
+
+def measure_response(source: Source, setup: Setup, survey: Survey, window: Region) -> Response:
+    """From the survey and one informative window. Gains start as the exposures."""
+    frames = np.flatnonzero(survey.usable)
+    values = source.intensities(setup, window, source.store.read(window, frames), frames)
+    darkest = noise.darkest_quarter(survey.brightness[frames] * exposures(setup)[frames])
+    read_noise = noise.read_noise(filled(values[darkest]))
+    dark = survey.brightness[frames] < DARK_FIELD
+    offset = float(np.median(noise.backgrounds(values.reshape(len(frames), -1), read_noise + 1e-30, dark)))
+
+    middle, bright = survey.area.around(survey.area.center, (CLEAR_SAMPLE_PX,) * 2), survey.bright[:25]
+    image = np.zeros(middle.shape, np.float32)
+    leds = _bright_leds(setup)
+    blank_levels = np.zeros(len(survey.usable))
+    for frame in bright[:, None]:
+        lit = filled(source.intensities(setup, middle, source.store.read(middle, frame), frame))[0] - offset
+        image += lit / np.float32(exposures(setup)[frame[0]] * leds[frame[0]] * len(bright))
+    clear = _clear_level(image)
+    if not clear > 0:
+        raise FpmError("No frame is brighter than the camera's offset. Check that the LEDs were lit.")
+    if source.blank:
+        blank_levels[frames] = np.median(source.blank_intensities(setup, window, frames), (1, 2)) - offset
+        # An empty slide shows the clear level even where the sample has no clear spot.
+        clear = float(np.median((blank_levels / exposures(setup) / leds)[bright]))
+    return Response(
+        clear=clear,
+        noise=max(read_noise / clear, 1e-7),
+        saturation=survey.saturation if np.isfinite(survey.saturation) else None,
+        gains=tuple(exposures(setup) * survey.usable),
+        flat_fielded=tuple(np.flatnonzero(blank_levels / exposures(setup) > 0.6 * clear).tolist()),
+    )
+
+
+def _bright_leds(setup: Setup) -> np.ndarray:
+    """(frame,) how many bright-field LEDs a bright frame holds."""
+    return np.maximum(np.bincount(setup.frame_of_led, coverage(setup).bright), 1)
+
+
+def _clear_level(image: np.ndarray) -> float:
+    """The brightest level that a good part of the image shares."""
+    values = ndimage.uniform_filter(image, 3).ravel()
+    top = float(np.quantile(values, 0.995))
+    if not top > 0:
+        return top
+    counts, edges = np.histogram(values / top, 140, (0.4, 1.1))
+    density = ndimage.gaussian_filter1d(counts.astype(float), 3)
+    peaks = np.flatnonzero((density == ndimage.maximum_filter1d(density, 9)) & (density >= 0.25 * density.max()))
+    near = values[np.abs(values / top - edges[peaks[-1]]) < 0.03]
+    return float(np.median(near)) if near.size else top
+
+
+def measure(source: Source, setup: Setup, response: Response, window: Region) -> tuple[np.ndarray, np.ndarray]:
+    """A window's (frame, y, x) amplitudes as the kernels take them, and the (frame,) background taken off."""
+    raw = source.store.read(window)
+    values = source.intensities(setup, window, raw)
+    values /= np.float32(response.clear)
+    gains = np.array(response.gains, np.float32)
+    if source.blank:
+        _apply_blank(values, source.blank_intensities(setup, window) / np.float32(response.clear), response)
+
+    step = 3 if min(window.shape) >= 64 else 1
+    sparse = values[:, ::step, ::step].reshape(len(values), -1)
+    means = np.nansum(sparse, 1) / np.maximum(np.isfinite(sparse).sum(1), 1)
+    usable = gains > 0
+    brightness = (means - means[usable].min() * (means[usable].min() < 0.8 * means.max())) / np.where(usable, gains, 1)
+    dark = usable & (brightness < DARK_FIELD * max(brightness[usable].max(), 0.2))
+    background = noise.backgrounds(sparse, response.noise, dark)
+    values -= background[:, None, None]
+    if dark.sum() >= 4:
+        darkest = np.flatnonzero(dark)[noise.darkest_quarter(means[dark])]
+        values[:, noise.hot_pixels(values[darkest], response.noise)] = np.nan
+
+    floor = np.float32(FLOOR_IN_NOISES * response.noise)
+    amplitudes = torch.from_numpy(values).add_(floor).clamp_(min=floor / 100).sqrt_().nan_to_num_(0).numpy()
+    if response.saturation is not None:
+        for frame in np.flatnonzero(~(raw.max((1, 2)) < response.saturation)):
+            amplitudes[frame, raw[frame] >= response.saturation] *= -1
+    return amplitudes, background
+
+
+def _apply_blank(values: np.ndarray, blank: np.ndarray, response: Response) -> None:
+    """Divide bright frames by an empty slide's shading, and take its stray light off the dark ones."""
+    for frame, gain in enumerate(response.gains):
+        if frame in response.flat_fielded:
+            values[frame] *= gain / np.maximum(blank[frame], 0.2 * gain)
+        elif np.median(blank[frame]) < 0.1 * gain:
+            values[frame] -= blank[frame] - np.median(blank[frame])
+
+
+def make_tiles(optics: Optics, amplitudes: Sequence[np.ndarray], response: Response) -> Tiles:
+    device = optics.na.device
+    measured = torch.from_numpy(amplitudes[0][None] if len(amplitudes) == 1 else np.stack(amplitudes)).to(device)
+    gains = torch.tensor(response.gains, dtype=torch.float32, device=device).expand(len(measured), -1)
+    levels = Levels(
+        weight=(gains > 0).float(),
+        gain=torch.where(gains > 0, gains, 1),
+        floor=torch.full_like(gains, FLOOR_IN_NOISES * response.noise),
+        limit=torch.full_like(gains, 1e3),
+    )
+    return Tiles.of(optics, measured, levels)

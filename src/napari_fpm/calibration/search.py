@@ -1,0 +1,78 @@
+"""The coarse search: which way round the board lies, and roughly where it and the focus are."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from napari_fpm.calibration.pose import Move, moved, small_move
+from napari_fpm.calibration.probe import Probe
+from napari_fpm.mosaic.engine import Engine
+from napari_fpm.optics.setup import Setup
+
+FOCUS_REACH = 6.0  # depths of field, λ / NA², on either side of the stated focus: ±315 µm at NA 0.1
+FOCUS_STEP = 0.4
+LOW_ORDERS = 7  # Zernike terms up to spherical aberration
+
+
+class Candidate(NamedTuple):
+    unexplained: float
+    setup: Setup
+
+
+def best_of(probe: Probe, setups: list[Setup], engine: Engine | None = None) -> Candidate:
+    scores = engine.map(probe.unexplained, setups) if engine else [probe.unexplained(setup) for setup in setups]
+    return Candidate(min(scores), setups[int(np.argmin(scores))])
+
+
+def focused(probe: Probe, setup: Setup, engine: Engine | None = None, reach: float = FOCUS_REACH) -> Candidate:
+    """Scan the whole range, since the misfit has false minima."""
+    microscope = setup.microscope
+    depth = microscope.wavelength_um / microscope.objective_na**2
+    steps = sorted(range(-round(reach / FOCUS_STEP), round(reach / FOCUS_STEP) + 1), key=abs)
+    depths = np.clip(microscope.defocus_um + np.array(steps) * FOCUS_STEP * depth, -5000, 5000)
+    return best_of(probe, [setup.with_microscope(defocus_um=defocus) for defocus in depths], engine)
+
+
+def other_orientations(setup: Setup) -> list[Setup]:
+    """Mirrored, transposed and turned by 90°; each stands for its turn by 180° too."""
+    return [moved(setup, Move(mirrored, turn)) for mirrored, turn in ((True, 0), (True, 90), (False, 90))]
+
+
+def nudged_board(probe: Probe, start: Candidate, engine: Engine) -> Candidate:
+    """For stacks whose spectra show no circles: walk the pose and the pupil's radius downhill."""
+    radius = start.setup.microscope.objective_na
+
+    def change(axis: int, setup: Setup, amount: float) -> Setup:
+        if axis == 4:
+            return setup.with_microscope(objective_na=min(setup.microscope.objective_na * (1 + amount / 2), 0.99))
+        return moved(setup, small_move(np.eye(4)[axis] * amount * (radius if axis < 2 else 0.4)))
+
+    return _walk(probe, start, [partial(change, axis) for axis in range(5)], (0.25, 0.25, 0.12, 0.06, 0.03), engine)
+
+
+def nudged_pupil(probe: Probe, start: Candidate, engine: Engine) -> Candidate:
+    """For aberrations too strong for a gradient to find from zero."""
+
+    def change(term: int, setup: Setup, rms_rad: float) -> Setup:
+        microscope = setup.microscope
+        if term < 0:
+            depth = microscope.wavelength_um / microscope.objective_na**2
+            return setup.with_microscope(defocus_um=microscope.defocus_um + rms_rad * depth)
+        terms = [*microscope.aberrations_rad, *[0.0] * (LOW_ORDERS - len(microscope.aberrations_rad))]
+        terms[term] += rms_rad
+        return setup.with_microscope(aberrations_rad=terms)
+
+    return _walk(probe, start, [partial(change, term) for term in (0, 1, -1, 2, 3, 6)], (0.6, 0.6, 0.3), engine)
+
+
+def _walk(
+    probe: Probe, best: Candidate, changes: list[Callable], amounts: tuple[float, ...], engine: Engine
+) -> Candidate:
+    for amount in amounts:
+        for change in changes:
+            tried = best_of(probe, [change(best.setup, amount), change(best.setup, -amount)], engine)
+            if tried.unexplained < 0.98 * best.unexplained:
+                best = tried
+    return best

@@ -1,0 +1,101 @@
+"""A coarse look at every frame: which are bright, where the sample is, and what a clear pixel reads."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import ndimage
+
+from napari_fpm.calibration.source import Source
+from napari_fpm.errors import FpmError
+from napari_fpm.mosaic.engine import Engine
+from napari_fpm.optics.setup import Setup
+from napari_fpm.region import Region
+
+BLOCKS = 64  # along the longer side of a thumbnail
+SAMPLES = 8  # pixels read along each side of a block, at least
+CLIPPED_PIXELS = 8  # so many at the very same highest value means that the camera clipped
+
+
+@dataclass(frozen=True)
+class Survey:
+    area: Region
+    block: int
+    means: np.ndarray  # (frame, y, x) intensity of each block per unit of exposure, over the darkest frame's level
+    variances: np.ndarray  # (frame, y, x) within each block
+    usable: np.ndarray  # (frame,) not excluded, and holding some data
+    saturation: float  # in stored values; infinite if the camera never clipped
+
+    @cached_property
+    def brightness(self) -> np.ndarray:
+        """(frame,) mean intensity, relative to the brightest frames'."""
+        means = self.means.mean((1, 2)) * self.usable
+        return means / np.median(means[means >= 0.6 * means.max()])
+
+    @cached_property
+    def bright(self) -> np.ndarray:
+        """The frames that the unscattered light fills."""
+        return np.flatnonzero(self.brightness > 0.7)
+
+    def informative_windows(self, shape: tuple[int, int], most_per_side: int) -> list[Region]:
+        """The window with most detail in each part of the area, best first; parts with next to none are left out."""
+        detail = np.sqrt(self.variances[self.brightness > 0.3].mean(0))
+        detail = ndimage.uniform_filter(detail, [max(1, side // self.block) for side in shape], mode="constant")
+        parts = [
+            np.array_split(np.arange(blocks), min(most_per_side, max(1, int(have / side / 1.4))))
+            for blocks, have, side in zip(detail.shape, self.area.shape, shape, strict=True)
+        ]
+        found = []
+        for rows in parts[0]:
+            for columns in parts[1]:
+                part = detail[np.ix_(rows, columns)]
+                row, column = np.unravel_index(part.argmax(), part.shape)
+                center = np.array(self.area[:2]) + (np.array([rows[row], columns[column]]) + 0.5) * self.block
+                found.append((float(part.max()), self.area.around((center[0], center[1]), shape)))
+        found.sort(key=lambda entry: -entry[0])
+        return list(dict.fromkeys(window for amount, window in found if amount >= 0.3 * found[0][0]))
+
+
+def exposures(setup: Setup) -> np.ndarray:
+    """(frame,) relative to the shortest."""
+    times = np.array(setup.frames.exposures_ms or [1.0] * setup.frame_count)
+    return times / times.min()
+
+
+def survey(source: Source, setup: Setup, engine: Engine) -> Survey:
+    area = source.store.area
+    block = min(max(4, -(-max(area.shape) // BLOCKS)), *area.shape)
+    summaries = engine.map(partial(_summarize, source, setup, block), range(source.store.count))
+    means, variances, highest, at_highest = (np.array(column) for column in zip(*summaries, strict=True))
+    usable = np.isfinite(highest)
+    if not usable.any():
+        raise FpmError("Every frame is NaN. Check that this is the raw acquisition, and that it was exported whole.")
+    usable[list(setup.frames.exclude)] = False
+    if not (variances[usable] > 0).any() and np.ptp(means[usable]) == 0:
+        raise FpmError(
+            f"The frames are empty: every pixel reads {highest[usable].max(initial=0):g}. "
+            "Check that the LEDs were lit, and that this is the right file."
+        )
+    top = highest[usable].max()
+    clipped = at_highest[highest == top].sum() >= CLIPPED_PIXELS or top in [2**bits - 1 for bits in range(8, 17)]
+    levels = means[usable].mean((1, 2))
+    offset = levels.min() if levels.min() < 0.8 * levels.max() else 0.0  # all bright: the offset cannot be seen
+    exposure = exposures(setup)[:, None, None]
+    saturation = setup.frames.saturation or (float(top) if clipped else np.inf)
+    return Survey(area, block, (means - offset) / exposure, variances / exposure**2, usable, saturation)
+
+
+def _summarize(source: Source, setup: Setup, block: int, frame: int) -> tuple[np.ndarray, np.ndarray, float, int]:
+    area, chosen = source.store.area, np.array([frame])
+    raw = source.store.read(area, chosen)
+    finite = raw[np.isfinite(raw)] if raw.dtype.kind == "f" else raw
+    highest = float(finite.max()) if finite.size else -np.inf
+    rows, columns = area.height // block, area.width // block
+    values = source.intensities(setup, area, raw, chosen)[0, : rows * block, : columns * block]
+    step = max(1, block // SAMPLES - 1) | 1  # odd, to meet every colour of a Bayer pattern
+    values = values.reshape(rows, block, columns, block)[:, ::step, :, ::step].astype(float)
+    known = np.isfinite(values)
+    count = np.maximum(known.sum((1, 3)), 1)
+    means = np.where(known, values, 0).sum((1, 3)) / count
+    variances = (np.where(known, values - means[:, None, :, None], 0) ** 2).sum((1, 3)) / count
+    return means, variances, highest, int(np.count_nonzero(finite == highest))

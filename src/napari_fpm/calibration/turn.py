@@ -1,0 +1,31 @@
+"""Which way up is the board? Turned by 180°, it gives nearly the same frames from a sample of the opposite phase."""
+
+import numpy as np
+
+from napari_fpm.calibration.survey import Survey
+from napari_fpm.optics.geometry import illumination_na
+from napari_fpm.optics.setup import Setup
+
+NEAR_EDGE = 0.15  # pupil radii
+CLEAR_SLOPE = 0.12  # change of brightness across the field, relative to a bright frame's
+
+
+def half_bright_evidence(survey: Survey, setup: Setup) -> int:
+    """+1 if frames on the pupil's edge grow darker towards +na, as they must; -1 if the reverse; 0 if none tells."""
+    if len(setup.frame_of_led) != setup.frame_count:
+        return 0
+    na = illumination_na(setup)
+    radii = np.hypot(*na.T)
+    near = np.abs(radii / setup.microscope.objective_na - 1) < NEAR_EDGE
+    # Dividing by the sum of the bright frames takes out the sample and any shading.
+    usual = survey.means[survey.brightness > 0.25].mean(0)
+    usual = np.maximum(usual, 0.2 * usual.mean())
+    y, x = np.meshgrid(*(np.linspace(-0.5, 0.5, side) for side in usual.shape), indexing="ij")
+    slopes = []
+    for frame in np.flatnonzero(near & survey.usable & (survey.brightness > 0.05)):
+        outwards = (x * na[frame, 0] + y * na[frame, 1]) / radii[frame]
+        slopes.append((survey.means[frame] / usual * outwards).sum() / max((outwards**2).sum(), 1e-9))
+    telling = np.array([slope for slope in slopes if abs(slope) > CLEAR_SLOPE])
+    if not len(telling) or abs(telling.sum()) < 0.6 * np.abs(telling).sum():
+        return 0
+    return -int(np.sign(telling.sum()))

@@ -1,0 +1,3 @@
+from napari_fpm.cli import app
+
+app(prog_name="napari-fpm")

@@ -1,0 +1,43 @@
+"""napari-fpm calibrate"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_fpm.cli import arguments
+from napari_fpm.cli.console import console, follow
+from napari_fpm.errors import FpmError
+
+
+def calibrate(
+    stack: Annotated[Path, typer.Argument(help="A stack, as a file or a folder.")],
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Save the calibrated setup here.")] = None,
+    setup: arguments.SetupFile = None,
+    flip: Annotated[bool, typer.Option("--flip", help="Turn the calibrated board by 180°.")] = False,
+    region: arguments.RegionText = None,
+    frame_axis: arguments.FrameAxis = None,
+    threads: arguments.Threads = None,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Find the true geometry, pupil and focus from the frames, and list the corrections."""
+    from napari_fpm import pipeline
+    from napari_fpm.io.setup_file import save_setup, setup_to_toml
+    from napari_fpm.io.stacks import open_stacks
+    from napari_fpm.job import Job
+
+    if output and output.suffix.lower() != ".toml":
+        raise FpmError(f"A setup is saved as TOML. End the name {output.name} in .toml.")
+    if output and output.exists() and not overwrite:
+        raise FpmError(f"{output} exists already. Choose another name, or ask to overwrite it (--overwrite).")
+    stacks = tuple(open_stacks(stack, setup, frame_axis))
+    job = Job(stacks, region=arguments.parse_region(region), flip=flip, threads=threads)
+    for colour, found in zip(job.colours or [None], follow(pipeline.run_calibration(job)), strict=True):
+        for warning in found.warnings:
+            console.print(f"Warning: {warning}", style="yellow")
+        if output:
+            target = output.with_stem(f"{output.stem}-{colour}") if colour else output
+            save_setup(found.setup, target, overwrite)
+            console.print(f"Wrote {target}.")
+        else:
+            print(setup_to_toml(found.setup))

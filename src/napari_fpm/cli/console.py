@@ -1,0 +1,54 @@
+"""What all commands show: messages, errors and a progress bar."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import wraps
+from typing import Any
+
+import typer
+from rich import progress as bars
+from rich.console import Console
+
+from napari_fpm.errors import FpmError
+
+# Without markup, a file name with brackets stays text.
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+def tidy_errors(command: Callable) -> Callable:
+    @wraps(command)
+    def guarded(*arguments: Any, **keywords: Any) -> None:
+        try:
+            command(*arguments, **keywords)
+        except FpmError as error:
+            console.print(f"Error: {error}", style="red")
+            raise typer.Exit(1) from None
+        except KeyboardInterrupt:
+            console.print("Stopped. The same command continues from what was finished.")
+            raise typer.Exit(130) from None
+
+    return guarded
+
+
+def follow(events: Generator[Any, None, None]) -> Any:
+    """Show a run's events, and return its last."""
+    from napari_fpm.events import Calibrated
+    from napari_fpm.forecast import Forecast, duration_text
+    from napari_fpm.progress import Note, Progress
+
+    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TextColumn("{task.fields[status]}")
+    with closing(events), bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Starting", total=None, status="")
+        for event in events:
+            if isinstance(event, Progress):
+                status = f"{event.done}/{event.total}" if event.total else ""
+                status += f", {duration_text(event.remaining_s)} left" if event.remaining_s else ""
+                bar.update(task, description=event.stage, completed=event.done, total=event.total or 1, status=status)
+            elif isinstance(event, Forecast):
+                console.print(f"Expect {event}")
+            elif isinstance(event, Note):
+                console.print(event.text)
+            elif isinstance(event, Calibrated):
+                for line in event.calibration.summary:
+                    console.print(f"  {line}")
+    return event

@@ -1,0 +1,114 @@
+"""napari-fpm reconstruct"""
+
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_fpm.cli import arguments
+from napari_fpm.cli.console import console, follow
+from napari_fpm.errors import FpmError
+from napari_fpm.methods import METHODS
+
+if TYPE_CHECKING:
+    from napari_fpm.job import Job
+    from napari_fpm.result import Result
+
+OPTIONS_HELP = "A method's setting, as name=value. " + " ".join(
+    f"{name}: {', '.join(field for field in method.options.model_fields if field != 'iterations')}."
+    for name, method in METHODS.items()
+)
+
+
+def reconstruct(
+    inputs: Annotated[list[Path], typer.Argument(help="Stacks, as files or folders. Several make a batch.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="NAME.ome.tif or NAME.ome.zarr; a folder for a batch.")],
+    setup: arguments.SetupFile = None,
+    method: Annotated[str, typer.Option(help=", ".join(METHODS) + ".")] = "auto",
+    iterations: Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")] = None,
+    option: Annotated[list[str] | None, typer.Option(help=OPTIONS_HELP)] = None,
+    calibrate: Annotated[bool, typer.Option(help="Find the true geometry and focus from the frames.")] = True,
+    flip: Annotated[bool, typer.Option("--flip", help="Turn the calibrated board by 180°; negates the phase.")] = False,
+    region: arguments.RegionText = None,
+    defocus: Annotated[str | None, typer.Option(help="Focus by hand in µm, or first:last:step for a z stack.")] = None,
+    exclude: Annotated[str | None, typer.Option(help="Frames to leave out, from 0, as 110,111.")] = None,
+    colour: Annotated[bool, typer.Option("--colour", help="The inputs are the colours of one picture.")] = False,
+    zarr: Annotated[bool, typer.Option("--zarr", help="Write a batch as OME-Zarr instead of OME-TIFF.")] = False,
+    frame_axis: arguments.FrameAxis = None,
+    threads: arguments.Threads = None,
+    device: arguments.Device = "auto",
+    scheduler: Annotated[str | None, typer.Option(help="Address of a dask.distributed scheduler.")] = None,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Reconstruct high-resolution intensity and phase."""
+    from napari_fpm.io.stacks import as_colours, open_stacks
+    from napari_fpm.job import Job, without_frames
+
+    options = arguments.parse_settings(option or []) | ({} if iterations is None else {"iterations": iterations})
+    template = Job(
+        stacks=(),
+        method=method.lower(),
+        options=options,
+        region=arguments.parse_region(region),
+        overwrite=overwrite,
+        calibrate=calibrate,
+        flip=flip,
+        defocus_um=arguments.parse_depths(defocus),
+        threads=threads,
+        device=device,
+        scheduler=scheduler,
+    )
+    left_out = arguments.parse_frames(exclude)
+
+    def job_for(paths: list[Path], target: Path) -> Job:
+        stacks = [without_frames(stack, left_out) for path in paths for stack in open_stacks(path, setup, frame_axis)]
+        return replace(template, stacks=tuple(as_colours(stacks) if len(paths) > 1 else stacks), output=target)
+
+    # Three stacks into one file can only be its colours.
+    if len(inputs) == 1 or colour or output.suffix.lower() in (".tif", ".tiff", ".zarr"):
+        if failures := run_and_report(job_for(inputs, output)).record.failures:
+            raise FpmError(" ".join(failures))
+        return
+
+    problems, shared = [], {}
+    for path, name in zip(inputs, _batch_names(inputs), strict=True):
+        console.print(f"{path}:", style="bold")
+        try:
+            job = job_for([path], output / f"{name}.ome.{'zarr' if zarr else 'tif'}")
+            microscope = job.frame_shape, *(stack.setup for stack in job.series[0])
+            if microscope in shared:  # calibrated once for each microscope
+                job = replace(job, calibrations=shared[microscope], flip=False)
+            record = run_and_report(job).record
+            shared.setdefault(microscope, record.calibrations)
+            problems += [f"{path}: {failure}" for failure in record.failures]
+        except FpmError as error:
+            problems.append(f"{path}: {error}")
+    if problems:
+        raise FpmError("\n  ".join([f"Not all of the {len(inputs)} inputs were reconstructed.", *problems]))
+
+
+def run_and_report(job: "Job") -> "Result":
+    for note in dict.fromkeys(note for stack in job.stacks for note in stack.notes):
+        console.print(note)
+    job.check()  # before the seconds that torch takes to load
+    from napari_fpm import pipeline
+
+    result = follow(pipeline.run(job))
+    for warning in result.record.warnings:
+        console.print(f"Warning: {warning}", style="yellow")
+    console.print(f"Wrote {job.output} in {result.record.seconds:.1f} s. Residual {result.residual}.")
+    return result
+
+
+def _batch_names(inputs: list[Path]) -> list[str]:
+    """Each input's name; with its folder's, and then a number, where names repeat."""
+    names = [path.resolve().name if path.is_dir() else path.stem.removesuffix(".ome") for path in inputs]
+    for prefixes in [path.resolve().parent.name for path in inputs], range(1, len(inputs) + 1):
+        counts = Counter(name.casefold() for name in names)
+        names = [
+            f"{prefix}-{name}" if counts[name.casefold()] > 1 else name
+            for prefix, name in zip(prefixes, names, strict=True)
+        ]
+    return names

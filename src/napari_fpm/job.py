@@ -1,0 +1,102 @@
+"""What to reconstruct and how: everything that a front end hands to the pipeline. Does not import torch."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_fpm.calibration.record import Calibration
+from napari_fpm.errors import FpmError
+from napari_fpm.io.stacks import require_setup
+from napari_fpm.methods import make_options
+from napari_fpm.region import Region
+from napari_fpm.stack import Stack
+
+SMALLEST_PX = 16
+MOST_DEPTHS = 201
+COLOURS = "red", "green", "blue"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    stacks: tuple[Stack, ...]  # one, or every colour and time of one acquisition
+    method: str = "auto"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    region: Region | None = None  # the whole frame if None
+    output: Path | None = None  # in memory if None
+    overwrite: bool = False
+    calibrate: bool = True
+    calibrations: tuple[Calibration, ...] = ()  # one per colour, to use instead of finding them
+    flip: bool = False  # turn the calibrated board by 180°
+    defocus_um: tuple[float, ...] = ()  # set by hand; several, evenly spaced, make a z stack
+    threads: int | None = None
+    device: str = "auto"
+    scheduler: str | None = None
+    previews: bool = False
+    look_at: tuple[float, float] | None = None  # camera row and column around which tiles are solved first
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return self.stacks[0].frames.shape[1:]
+
+    @property
+    def area(self) -> Region:
+        return Region(*self.region) if self.region else Region(0, 0, *self.frame_shape)
+
+    @property
+    def colours(self) -> tuple[str, ...]:
+        found = tuple(colour for colour in COLOURS if any(stack.colour == colour for stack in self.stacks))
+        return found if len(found) > 1 else ()
+
+    @property
+    def series(self) -> list[list[Stack]]:
+        """By time, then by colour."""
+        ordered = sorted(self.stacks, key=lambda stack: COLOURS.index(stack.colour or "red"))
+        times = sorted({stack.time_index for stack in ordered})
+        return [[stack for stack in ordered if stack.time_index == time] for time in times]
+
+    def check(self) -> None:
+        """Refuse what cannot be run, before anything is read."""
+        if not self.stacks:
+            raise FpmError("There is no stack to reconstruct.")
+        for stack in self.stacks:
+            require_setup(stack)
+            if stack.frames.shape[1:] != self.frame_shape:
+                raise FpmError(f"{stack.name} has frames of another size than {self.stacks[0].name}. Run them apart.")
+        if any(len(stacks) != max(len(self.colours), 1) for stacks in self.series):
+            raise FpmError("The stacks must be one for each colour and time. Run unrelated stacks one by one.")
+        make_options(self.method, self.options)
+        whole = Region(0, 0, *self.frame_shape)
+        if min(self.area.shape) < SMALLEST_PX:
+            raise FpmError(f"The region ({self.area}) is too small. Give at least {SMALLEST_PX} pixels on each side.")
+        if self.area.intersection(whole) != self.area:
+            raise FpmError(f"The region ({self.area}) leaves the frames ({whole}). Choose one inside them.")
+        steps = np.diff(self.defocus_um)
+        if len(steps) >= MOST_DEPTHS or (len(steps) and not (steps[0] > 0 and np.allclose(steps, steps[0], 1e-3))):
+            raise FpmError(f"Give at most {MOST_DEPTHS} depths, rising in equal steps.")
+        if not all(abs(defocus) <= 5000 for defocus in self.defocus_um):
+            raise FpmError("A defocus must lie within ±5000 µm.")
+        if self.threads is not None and self.threads < 1:
+            raise FpmError("The number of threads must be at least 1.")
+        if self.scheduler and not self.output:
+            raise FpmError("A cluster needs an output file, on a disk that all its workers see.")
+        expected = [require_setup(stack).frame_count for stack in self.series[0]]
+        if self.calibrations and [found.setup.frame_count for found in self.calibrations] != expected:
+            raise FpmError("The calibration is for other LEDs or colours than these frames. Calibrate them afresh.")
+
+
+def depth_range(first_um: float, last_um: float, step_um: float) -> tuple[float, ...]:
+    if not (step_um > 0 and 0 <= (last_um - first_um) / step_um < MOST_DEPTHS):
+        raise FpmError(f"Give at most {MOST_DEPTHS} depths, from the lowest to the highest in a positive step.")
+    return tuple(first_um + n * step_um for n in range(int((last_um - first_um) / step_um + 1e-6) + 1))
+
+
+def without_frames(stack: Stack, frames: Iterable[int]) -> Stack:
+    """The stack with these frames, counted from 0, left out as well."""
+    setup = require_setup(stack)
+    excluded = sorted({*setup.frames.exclude, *frames})
+    if excluded and (excluded[-1] >= setup.frame_count or len(excluded) == setup.frame_count):
+        raise FpmError(f"The frames run from 0 to {setup.frame_count - 1}. Leave out only some of those.")
+    return replace(stack, setup=setup.with_frames(exclude=excluded))

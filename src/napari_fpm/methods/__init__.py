@@ -1,0 +1,48 @@
+"""Reconstruction methods: a batch of tiles and their optics in, a stream of estimates out.
+
+To add one, write a module with `solve(tiles, options) -> Iterator[Estimate]`, and give it a line in METHODS.
+Importing this package does not import torch.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from pydantic import ValidationError
+
+from napari_fpm.errors import FpmError
+from napari_fpm.methods.options import AutoOptions, EpieOptions, GradientOptions, Options
+
+
+@dataclass(frozen=True)
+class Method:
+    function: str  # module and name within this package
+    options: type[Options]
+    passes: float  # typical cost of a tile, in passes over its frames; for the forecast
+    learned: bool = False
+
+    @property
+    def solve(self) -> Callable:
+        module, name = self.function.split(".")
+        return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+METHODS = {
+    "auto": Method("auto.solve", AutoOptions, 55),
+    "epie": Method("epie.solve", EpieOptions, 22),
+    "gradient": Method("gradient.solve", GradientOptions, 140),
+}
+
+
+def make_options(method: str, settings: Mapping[str, Any]) -> Options:
+    if method not in METHODS:
+        raise FpmError(f"There is no method '{method}'. Choose one of {', '.join(METHODS)}.")
+    model = METHODS[method].options
+    if unknown := sorted(settings.keys() - model.model_fields.keys()):
+        raise FpmError(f"{method} has no option '{unknown[0]}'. Its options are {', '.join(model.model_fields)}.")
+    try:
+        return model(**settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise FpmError(f"Option {first['loc'][0]} = {first['input']}: {first['msg']}.") from None

@@ -1,0 +1,160 @@
+"""What every method takes and yields."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from napari_fpm.kernels.base import Kernel, Levels
+from napari_fpm.kernels.cpu import FusedKernel
+from napari_fpm.kernels.portable import TorchKernel
+from napari_fpm.optics import forward
+from napari_fpm.optics.forward import Optics
+from napari_fpm.progress import check_cancelled
+
+DOUBTED = 0.01
+
+
+@dataclass(frozen=True)
+class FrameStatistics:
+    """Of the measured amplitudes; all (tile, frame)."""
+
+    pixels: Tensor  # how many were measured
+    power: Tensor  # mean square, floor included
+    variance: Tensor
+    inverse_power: Tensor  # mean of 1 / square
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A batch of tiles' frames and optics. No tile's result may depend on the others in its batch."""
+
+    optics: Optics
+    measured: Tensor  # (tile, frame, y, x) sqrt(intensity + floor); 0 where unknown, negative where saturated
+    levels: Levels  # a weight of 0 leaves a frame out for good
+    statistics: FrameStatistics
+    kernel: Kernel
+
+    @classmethod
+    def of(cls, optics: Optics, measured: Tensor, levels: Levels) -> Self:
+        sparse = measured[..., ::2, ::2].abs().flatten(2)  # a quarter of the pixels is plenty
+        known = sparse > 0
+        count = known.sum(2).clamp(min=1)
+        power, mean = (sparse**2).sum(2) / count, sparse.sum(2) / count
+        inverse = (known / (sparse**2).clamp(min=levels.floor[..., None])).sum(2) / count
+        pixels = count * (measured[0, 0].numel() / sparse.shape[2])
+        statistics = FrameStatistics(pixels, power, (power - mean**2).clamp(min=0), inverse)
+        kernel = FusedKernel(measured) if measured.device.type == "cpu" else TorchKernel(measured)
+        return cls(optics, measured, levels, statistics, kernel)
+
+    def select(self, frames: np.ndarray, margin_na: float = 0.0) -> Self:
+        """Only these frames, on the smallest spectrum that holds them with room to move by `margin_na`."""
+        optics = self.optics.select(frames)
+        optics = replace(optics, grid=optics.grid.holding(np.abs(optics.na.cpu().numpy()) + margin_na))
+        statistics = FrameStatistics(*(getattr(self.statistics, f.name)[:, frames] for f in fields(FrameStatistics)))
+        levels, kernel = self.levels.select(frames), self.kernel.select(frames)
+        return type(self)(optics, self.measured[:, frames], levels, statistics, kernel)
+
+    @cached_property
+    def signal(self) -> Tensor:
+        """(tile, frame) mean intensity that the sample sends to the camera, per unit of gain."""
+        return (self.statistics.power - self.levels.floor).clamp(min=0) / self.levels.gain
+
+    @cached_property
+    def trust(self) -> Tensor:
+        """(tile, frame) share of its weight that a frame gets until its fit has been seen.
+
+        Doubted are frames on the pupil's edge, and those that are dark where the geometry says bright, or the reverse.
+        """
+        optics, signal = self.optics, self.signal * (self.levels.weight > 0)
+        frame = torch.as_tensor(optics.frame_of_led, device=signal.device)
+        inside = (optics.na.norm(dim=-1) < optics.radius_na[:, None]).float()
+        lit, edge = (torch.zeros_like(signal).index_add(1, frame, leds) for leds in (inside, optics.on_edge().float()))
+        relative = signal / lit.clamp(min=1)
+        relative = relative / relative.amax(1, keepdim=True).clamp(min=1e-20)
+        doubted = (edge > 0) | torch.where(lit > 0, relative < 0.3, relative > 0.6)
+        return torch.where(doubted, DOUBTED, 1.0)
+
+    @cached_property
+    def obliquity(self) -> np.ndarray:
+        """(frame,) mean NA of a frame's LEDs, on the first tile."""
+        frames, radii = self.optics.frame_of_led, self.optics.na[0].norm(dim=-1).cpu().numpy()
+        return np.bincount(frames, radii) / np.bincount(frames)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A method's state. Its tensors may change in place once the method is resumed."""
+
+    optics: Optics  # with the aberrations found so far
+    levels: Levels  # with the weights and stray light found so far
+    spectrum: Tensor  # (tile, y, x)
+    pupil: Tensor  # (tile, y, x)
+    squared_error: Tensor  # (tile, frame) of the amplitudes, summed over pixels
+    stage: str = "start"
+
+    def combined(self, other: Self, combine: Callable[[Tensor, Tensor], Tensor]) -> Self:
+        """Apply a function to every tensor and its counterpart in `other`."""
+
+        def walk(mine: Any, theirs: Any) -> Any:
+            if isinstance(mine, Estimate | Optics | Levels):
+                return replace(mine, **{f.name: walk(getattr(mine, f.name), getattr(theirs, f.name)) for f in fields(mine)})
+            return combine(mine, theirs) if isinstance(mine, Tensor) else mine
+
+        return walk(self, other)
+
+    def where(self, chosen: Tensor, other: Self) -> Self:
+        """This estimate for the (tile,) chosen, and `other` for the rest."""
+        return self.combined(other, lambda a, b: torch.where(chosen.view(-1, *[1] * (a.ndim - 1)), a, b))
+
+    def select(self, frames: np.ndarray, optics: Optics) -> Self:
+        """For only some frames, on the grid of their `optics`."""
+        return replace(
+            self,
+            optics=replace(self.optics.select(frames), grid=optics.grid),
+            levels=self.levels.select(frames),
+            spectrum=forward.resized(self.spectrum, optics.grid.spectrum).contiguous(),
+            squared_error=self.squared_error[:, frames],
+        )
+
+
+Estimates = Iterator[Estimate]
+
+
+def first_guess(tiles: Tiles) -> Estimate:
+    """The bright-field image with no phase of its own, under the curved incident wave."""
+    optics, grid, levels = tiles.optics, tiles.optics.grid, tiles.levels
+    usable = tiles.signal * (levels.weight > 0)
+    share = (usable >= 0.5 * usable.amax(1, keepdim=True)) * tiles.trust
+    frames = np.flatnonzero(share.any(0).cpu())
+    measured, share = tiles.measured[:, frames], share[:, frames, None, None]
+    lit = (measured**2 - levels.floor[:, frames, None, None]) / levels.gain[:, frames, None, None]
+    share = share * (measured != 0)
+    total, share = (lit * share).sum(1, keepdim=True), share.sum(1, keepdim=True)
+    near = [torch.nn.functional.avg_pool2d(part, 3, 1, 1) for part in (total, share)]  # fills unmeasured pixels
+    image = torch.where(share > 0, total / share, near[0] / near[1].clamp(min=1e-9))
+    (top, left), (height, width) = grid.border, grid.window
+    padding = left, grid.cell[1] - width - left, top, grid.cell[0] - height - top
+    amplitude = torch.nn.functional.pad(image.clamp(min=0).sqrt(), padding, mode="replicate")[:, 0]
+    field = forward.to_field(forward.resized(forward.to_spectrum(amplitude), grid.spectrum))
+    spectrum = forward.to_spectrum(field * optics.carrier(grid.spectrum))
+    unexplained = tiles.statistics.power * tiles.statistics.pixels
+    return Estimate(optics, replace(levels, weight=levels.weight * tiles.trust), spectrum, optics.pupil(), unexplained)
+
+
+def residual(tiles: Tiles, estimate: Estimate) -> Tensor:
+    """(tile,) RMS amplitude misfit over RMS amplitude, weighted as the estimate weights its frames."""
+    weight, statistics = estimate.levels.weight, tiles.statistics
+    measured = (weight * statistics.power * statistics.pixels).sum(1)
+    return ((weight * estimate.squared_error).sum(1) / measured.clamp(min=1e-30)).sqrt()
+
+
+def finish(estimates: Iterable[Estimate]) -> Estimate:
+    """Run a method to its end."""
+    for estimate in estimates:
+        check_cancelled()
+    return estimate

@@ -1,0 +1,33 @@
+"""Each method's settings. The widget's form and the command's help are made from these, without loading torch."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from napari_fpm.optics.setup import Model
+
+
+class Options(Model):
+    iterations: int | None = Field(
+        None, ge=1, le=100_000, description="Exactly this many sweeps or steps; left out, it stops when converged"
+    )
+    recover_pupil: bool = Field(True, description="Refine the pupil on every tile")
+
+
+class AutoOptions(Options):
+    """The quickest route to the best picture: a few sweeps, then a short gradient stage."""
+
+
+class EpieOptions(Options):
+    """Sequential updates, one frame at a time: the quickest picture."""
+
+    step: float = Field(1.0, gt=0, le=2, description="Share of each frame's correction that is applied at first")
+    adaptive_step: bool = Field(True, description="Halve the step whenever a sweep stops paying")
+    robust: bool = Field(True, description="Weight down frames and pixels that fit badly")
+
+
+class GradientOptions(Options):
+    """All frames at once, with a Zernike pupil and total variation: the most careful picture."""
+
+    smoothing: float = Field(1.0, ge=0, le=1000, description="Total variation, relative to what the noise calls for")
+    start: Literal["bright-field", "epie", "auto"] = Field("epie", description="The estimate to start from")

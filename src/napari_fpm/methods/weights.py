@@ -1,0 +1,37 @@
+"""How much each frame should count, judged from how well it is fitted."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from napari_fpm.methods.base import Estimate, Tiles
+from napari_fpm.tune import P
+
+PEERS = 11  # frames of similar brightness that a frame is compared with
+TOLERATED = 2.5  # times its peers' squared error, before a frame is weighted down
+OUTLYING_PIXEL = 3.0  # times the frame's RMS error
+
+
+def reweighted(tiles: Tiles, estimate: Estimate) -> Estimate:
+    """Weight down frames that fit much worse than their peers: on the pupil's edge, stray-lit, or misplaced."""
+    error = mean_squared_error(tiles, estimate)
+    usual = _median_of_peers(error, tiles.statistics.power)
+    weight = tiles.levels.weight * (P('tol',TOLERATED) * usual / error).clamp(max=1) ** P('wp',1.5)
+    weight = weight * (usual.median(1, keepdim=True).values / usual).clamp(max=1) ** P('vp',0)
+    limit = P('lim',OUTLYING_PIXEL) * error.sqrt()
+    return replace(estimate, levels=replace(estimate.levels, weight=weight, limit=limit))
+
+
+def mean_squared_error(tiles: Tiles, estimate: Estimate) -> Tensor:
+    """(tile, frame), never zero."""
+    return estimate.squared_error / tiles.statistics.pixels + 1e-12
+
+
+def _median_of_peers(values: Tensor, brightness: Tensor) -> Tensor:
+    order = brightness.argsort(dim=1, stable=True)
+    count = values.shape[1]
+    peers = min(PEERS, count)
+    medians = values.gather(1, order).unfold(1, peers, 1).median(2).values
+    window = (torch.arange(count, device=values.device) - peers // 2).clamp(0, count - peers)
+    return torch.empty_like(values).scatter(1, order, medians[:, window])

@@ -1,0 +1,1 @@
+"""Tiling, checkpoints, stitching and the dask graph over them."""

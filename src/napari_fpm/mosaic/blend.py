@@ -1,0 +1,35 @@
+"""From stitched tiles to any piece of the result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_fpm.mosaic.checkpoints import Checkpoints
+from napari_fpm.mosaic.plan import TilePlan
+from napari_fpm.mosaic.stitch import plane_terms
+from napari_fpm.region import Region
+
+
+@dataclass(frozen=True)
+class Blender:
+    plan: TilePlan
+    checkpoints: Checkpoints
+    phase_planes: Mapping[Region, np.ndarray]
+    shifts: Mapping[Region, np.ndarray] | None = None  # (y, x) result pixels that register a colour with the others
+
+    def piece(self, wanted: Region) -> np.ndarray:
+        """(2, y, x). Phase is blended unwrapped, so no 2π step can appear between tiles."""
+        blended = np.zeros((2, *wanted.shape), np.float32)
+        for tile, plane in self.phase_planes.items():
+            placed = self.plan.in_result(tile)
+            if part := placed.intersection(wanted):
+                image, inside = self.checkpoints.image(tile), part.within(placed).slices
+                if self.shifts:
+                    image = np.stack([ndimage.shift(channel, self.shifts[tile], mode="nearest") for channel in image])
+                    image[0] = np.maximum(image[0], 0)
+                image = np.array(image[:, *inside])
+                image[1] += sum(amount * term for amount, term in zip(plane, plane_terms(placed, part), strict=True))
+                blended[:, *part.within(wanted).slices] += image * self.plan.blending_weights(tile)[inside]
+        return blended

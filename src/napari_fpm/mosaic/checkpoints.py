@@ -1,0 +1,47 @@
+"""Solved tiles on disk: what a run resumes from, and what is stitched."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from napari_fpm.mosaic.files import atomically
+from napari_fpm.region import Region
+
+
+@dataclass(frozen=True)
+class TileFit:
+    """How a tile's estimate explains its frames. The first five are by frame."""
+
+    squared_error: np.ndarray
+    squared_signal: np.ndarray
+    weight: np.ndarray
+    bright: np.ndarray
+    background: np.ndarray
+    aberrations: np.ndarray
+    pupil: np.ndarray
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    folder: Path
+
+    def has(self, tile: Region) -> bool:
+        return self._path(tile, "npy").exists()
+
+    def save(self, tile: Region, image: np.ndarray, fit: TileFit) -> None:
+        with atomically(self._path(tile, "npz"), durable=True) as file:
+            np.savez(file, **asdict(fit))
+        with atomically(self._path(tile, "npy"), durable=True) as file:  # last, as it marks the tile done
+            np.save(file, image)
+
+    def image(self, tile: Region) -> np.ndarray:
+        """Intensity and unwrapped phase, (2, y, x), mapped from the file."""
+        return np.load(self._path(tile, "npy"), mmap_mode="r")
+
+    def fit(self, tile: Region) -> TileFit:
+        with np.load(self._path(tile, "npz")) as arrays:
+            return TileFit(**arrays)
+
+    def _path(self, tile: Region, suffix: str) -> Path:
+        return self.folder / f"{tile.top}-{tile.left}.{suffix}"

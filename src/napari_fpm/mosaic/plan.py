@@ -1,0 +1,76 @@
+"""Cutting a region into equal, overlapping tiles."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from napari_fpm.optics.grid import BORDER_PX, fft_size
+from napari_fpm.region import Region
+from napari_fpm.tune import P
+
+CELL_PX = 192  # larger tiles waste less on borders, but leave the cache and vary more in focus
+OVERLAP_PX = 16
+
+
+@dataclass(frozen=True)
+class TilePlan:
+    region: Region
+    window: tuple[int, int]
+    tops: tuple[int, ...]
+    lefts: tuple[int, ...]
+    upsampling: int
+    blur_px: int
+
+    @property
+    def tiles(self) -> list[Region]:
+        """In raster order."""
+        return [Region(top, left, *self.window) for top, left in product(self.tops, self.lefts)]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the result."""
+        return self.region.scaled(self.upsampling).shape
+
+    def in_result(self, tile: Region) -> Region:
+        return tile.within(self.region).scaled(self.upsampling)
+
+    def neighbours(self) -> list[tuple[Region, Region]]:
+        """Each tile with the one to its right, and with the one below."""
+        tiles, columns = self.tiles, len(self.lefts)
+        across = [(tiles[n], tiles[n + 1]) for n in range(len(tiles)) if (n + 1) % columns]
+        return across + list(zip(tiles, tiles[columns:], strict=False))
+
+    def blending_weights(self, tile: Region) -> np.ndarray:
+        """(y, x) in result pixels: smooth ramps over the middle of each overlap, which sum to 1 over the tiles."""
+        rows = _ramps(self.tops, self.window[0], tile.top, self.upsampling)
+        return rows[:, None] * _ramps(self.lefts, self.window[1], tile.left, self.upsampling)
+
+
+def plan_tiles(region: Region, upsampling: int, blur_px: float, binning: int = 1) -> TilePlan:
+    blur = round(blur_px)
+    overlap, border = P('ov',OVERLAP_PX) + blur, BORDER_PX + blur
+    # A strong blur needs larger tiles, or nothing would be left between the overlaps.
+    largest = fft_size(max(P('cell',CELL_PX) / binning**0.5, 4 * overlap + 2 * border)) - 2 * border
+    windows, starts = [], []
+    for first, length in (region.top, region.height), (region.left, region.width):
+        count = max(1, math.ceil((length - overlap) / (largest - overlap)))
+        needed = math.ceil((length + (count - 1) * overlap) / count)
+        windows.append(min(length, fft_size(needed + 2 * border) - 2 * border))
+        starts.append(tuple(np.linspace(first, first + length - windows[-1], count).round().astype(int).tolist()))
+    return TilePlan(region, (windows[0], windows[1]), starts[0], starts[1], upsampling, blur)
+
+
+def _ramps(starts: tuple[int, ...], window: int, start: int, upsampling: int) -> np.ndarray:
+    position, place = start + (np.arange(window * upsampling) + 0.5) / upsampling, starts.index(start)
+
+    def rise(before: int, after: int) -> np.ndarray:
+        overlap = before + window - after
+        # A tile's outermost pixels are its least certain, so the ramp keeps clear of them.
+        width = min(0.7 * overlap, after - before)
+        return np.sin(np.pi / 2 * np.clip((position - after - overlap / 2) / width + 0.5, 0, 1)) ** 2
+
+    entering = rise(starts[place - 1], start) if place else np.ones_like(position)
+    leaving = rise(start, starts[place + 1]) if place + 1 < len(starts) else 0
+    return (entering - leaving).astype(np.float32)

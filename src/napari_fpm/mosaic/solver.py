@@ -1,0 +1,116 @@
+"""The task that solves a batch of tiles and checkpoints them."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from napari_fpm import progress
+from napari_fpm.calibration.record import Calibration
+from napari_fpm.calibration.response import make_tiles, measure
+from napari_fpm.calibration.source import Source
+from napari_fpm.errors import Cancelled
+from napari_fpm.events import Convergence, TilePreview
+from napari_fpm.methods import METHODS
+from napari_fpm.methods.base import Estimate, Tiles, residual
+from napari_fpm.methods.options import Options
+from napari_fpm.mosaic.checkpoints import Checkpoints, TileFit
+from napari_fpm.mosaic.plan import TilePlan
+from napari_fpm.mosaic.unwrap import unwrapped_phase
+from napari_fpm.optics import forward, geometry
+from napari_fpm.optics.grid import Grid
+from napari_fpm.region import Region
+from napari_fpm.result import Plane
+
+PREVIEW_EVERY_S = 0.3
+GPU_BYTES_PER_SAMPLE = 4  # per frame, for the measurements; the rest is counted below
+GPU_BYTES_PER_CELL = 4000  # spectra, L-BFGS history, and autograd over a few frames
+
+
+@dataclass(frozen=True)
+class TileSolver:
+    source: Source
+    calibration: Calibration
+    plan: TilePlan
+    plane: Plane
+    checkpoints: Checkpoints
+    method: str
+    options: Options
+    device: torch.device
+    watched: Region | None = None  # the tile whose progress is shown
+
+    @cached_property
+    def grid(self) -> Grid:
+        """One for all tiles, so that a tile's result does not depend on its batch."""
+        setup, tiles = self.calibration.setup, self.plan.tiles
+        corners = tiles[0], tiles[len(self.plan.lefts) - 1], tiles[-len(self.plan.lefts)], tiles[-1]
+        na = np.array([geometry.illumination_na(setup, self.source.point_um(setup, tile)) for tile in corners])
+        return Grid.around(setup, self.plan.window, self.plan.blur_px, na)
+
+    def batch_size(self, threads: int) -> int:
+        """One tile fills a CPU core's cache; a GPU takes as many as fit."""
+        if self.device.type == "cpu":
+            return 1
+        free = torch.cuda.mem_get_info()[0] if self.device.type == "cuda" else torch.mps.recommended_max_memory()
+        per_sample = 3 * GPU_BYTES_PER_SAMPLE * self.source.store.count + GPU_BYTES_PER_CELL
+        return int(np.clip(free / 2 / threads / (per_sample * np.prod(self.grid.samples)), 1, 64))
+
+    def __call__(self, batch: list[Region]) -> dict[Region, str | None]:
+        """Each tile's failure, or None. A batch that fails is halved, which also cures a lack of memory."""
+        try:
+            self._solve(batch)
+            return dict.fromkeys(batch)
+        except (Cancelled, OSError):
+            raise
+        except Exception as error:
+            failure = f"{type(error).__name__}: {error}"
+        if len(batch) == 1:
+            return {batch[0]: failure}
+        return self(batch[: len(batch) // 2]) | self(batch[len(batch) // 2 :])
+
+    def tiles(self, batch: list[Region]) -> tuple[Tiles, list[np.ndarray]]:
+        """The method's input, and each tile's backgrounds."""
+        setup, response = self.calibration.setup, self.calibration.response
+        points = [self.source.point_um(setup, tile) for tile in batch]
+        optics = forward.Optics.at(setup, self.grid, points, self.device)
+        changes = np.array([self.calibration.pupil_change(point) for point in points]).reshape(len(batch), -1)
+        optics = replace(optics, aberrations=optics.aberrations + optics.aberrations.new_tensor(changes))
+        amplitudes, backgrounds = zip(*(measure(self.source, setup, response, tile) for tile in batch), strict=True)
+        return make_tiles(optics, amplitudes, response), list(backgrounds)
+
+    @torch.no_grad()
+    def _solve(self, batch: list[Region]) -> None:
+        tiles, backgrounds = self.tiles(batch)
+        shown = -np.inf
+        for step, estimate in enumerate(METHODS[self.method].solve(tiles, self.options), 1):
+            progress.check_cancelled()
+            if self.watched in batch:
+                n = batch.index(self.watched)
+                progress.report(Convergence(step, estimate.stage, float(residual(tiles, estimate)[n])))
+                if time.monotonic() - shown > PREVIEW_EVERY_S:
+                    image, pupil = self._images(estimate)[n], _pupils(estimate)[n]
+                    progress.report(TilePreview(self.plane, self.plan.in_result(batch[n]), image, pupil))
+                    shown = time.monotonic()
+
+        optics, levels, statistics = estimate.optics, estimate.levels, tiles.statistics
+        # A sweep's errors are met before each update, so the finished estimate is measured afresh.
+        final = tiles.kernel.differentiate(optics, levels, estimate.spectrum, estimate.pupil, optics.slopes())
+        signal = tiles.signal * tiles.levels.gain * statistics.pixels
+        inside = (optics.na.norm(dim=-1) < optics.radius_na[:, None]).cpu().numpy()
+        for n, (tile, image, pupil) in enumerate(zip(batch, self._images(estimate), _pupils(estimate), strict=True)):
+            error, squares, weight = (part[n].cpu().numpy() for part in (final.squared_error, signal, levels.weight))
+            bright = np.bincount(optics.frame_of_led, inside[n]) > 0
+            fit = TileFit(error, squares, weight, bright, backgrounds[n], optics.aberrations[n].cpu().numpy(), pupil)
+            self.checkpoints.save(tile, image, fit)
+
+    def _images(self, estimate: Estimate) -> list[np.ndarray]:
+        fields = forward.sample_over_window(estimate.optics, estimate.spectrum, self.plan.upsampling).cpu().numpy()
+        if not np.isfinite(fields).all():
+            raise ArithmeticError("the estimate is not finite")
+        return [np.stack([field.real**2 + field.imag**2, unwrapped_phase(field)]) for field in fields]
+
+
+def _pupils(estimate: Estimate) -> np.ndarray:
+    return (estimate.pupil * estimate.optics.aperture()[:, 0]).cpu().numpy()

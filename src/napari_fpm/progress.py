@@ -1,0 +1,85 @@
+"""Run blocking work in a thread, as a generator of the events that it reports. Closing the generator cancels it."""
+
+import queue
+import threading
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+from napari_fpm.errors import Cancelled
+
+HEARTBEAT_S = 0.1
+
+
+@dataclass(frozen=True)
+class Progress:
+    stage: str
+    done: int = 0
+    total: int = 0  # 0 when unknown
+    remaining_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Note:
+    """Something that the user should read."""
+
+    text: str
+
+
+class Channel:
+    def __init__(self) -> None:
+        self.events: queue.Queue[Any] = queue.Queue(16)  # previews are large, so a slow reader holds the work back
+        self.cancelled = threading.Event()
+
+
+channel: ContextVar[Channel | None] = ContextVar("channel", default=None)
+
+
+def check_cancelled() -> None:
+    listener = channel.get()
+    if listener and listener.cancelled.is_set():
+        raise Cancelled
+
+
+def report(event: object) -> None:
+    """Hand an event to whoever is watching; on a cluster's worker, nobody is."""
+    listener = channel.get()
+    while listener:
+        check_cancelled()
+        with suppress(queue.Full):
+            return listener.events.put(event, timeout=HEARTBEAT_S)
+    return None
+
+
+def watch(work: Callable[[], object]) -> Generator[Any, None, None]:
+    """Yield what `work` reports, then what it returns. The last Progress is repeated as a heartbeat."""
+    listener, outcome = Channel(), []
+
+    def run() -> None:
+        channel.set(listener)
+        try:
+            outcome.append(work())
+        except BaseException as error:
+            outcome.append(error)
+        with suppress(queue.Full):
+            listener.events.put_nowait(None)  # wakes the reader
+
+    thread = threading.Thread(target=run, name="napari-fpm")
+    thread.start()
+    heartbeat = Progress("Starting")
+    try:
+        while not (outcome and listener.events.empty()):
+            try:
+                event = listener.events.get(timeout=HEARTBEAT_S) or heartbeat
+            except queue.Empty:
+                event = heartbeat
+            heartbeat = event if isinstance(event, Progress) else heartbeat
+            yield event
+    finally:
+        listener.cancelled.set()
+        thread.join()
+    if isinstance(outcome[0], BaseException):
+        raise outcome.pop()
+    yield outcome.pop()

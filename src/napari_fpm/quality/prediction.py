@@ -1,0 +1,58 @@
+"""A measured frame beside the one that a result predicts."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from napari_fpm.optics import forward, geometry
+from napari_fpm.optics.grid import Grid, blur_px
+from napari_fpm.region import Region
+from napari_fpm.result import PlaneRecord, Result, TileResidual
+from napari_fpm.stack import Stack
+
+LARGEST_PX = 512
+
+
+@dataclass(frozen=True, eq=False)
+class FramePair:
+    region: Region  # of the camera's frames
+    measured: np.ndarray  # both in the stack's own values
+    predicted: np.ndarray
+
+
+def predict_frame(result: Result, stack: Stack, frame: int, near: tuple[float, float] | None = None, plane: int = 0) -> FramePair:
+    """Over at most LARGEST_PX around a camera row and column. `plane` counts along `result.record.planes`."""
+    entry, area = result.record.planes[plane], result.layout.region
+    region, response = area.around(near or area.center, (LARGEST_PX, LARGEST_PX)), entry.calibration.response
+    predicted, margins = np.zeros(region.shape, np.float32), np.full(region.shape, -1)
+    for tile in entry.residual.by_tile:
+        if part := tile.region.intersection(region):
+            # Where tiles overlap, each pixel goes to the one whose edge is furthest.
+            y, x = (np.minimum(np.arange(n), np.arange(n)[::-1]) for n in tile.region.shape)
+            margin, here = np.minimum.outer(y, x)[part.within(tile.region).slices], part.within(region).slices
+            intensity = _predict_tile(result, entry, tile, frame)[part.within(tile.region).slices]
+            predicted[here] = np.where(margin > margins[here], intensity, predicted[here])
+            margins[here] = np.maximum(margin, margins[here])
+    predicted = response.clear * (predicted * (response.gains[frame] or 1) + entry.residual.frame_backgrounds[frame])
+    if entry.calibration.setup.frames.values == "amplitude":
+        predicted = np.sqrt(np.maximum(predicted, 0))
+    return FramePair(region, np.asarray(stack.frames[frame, *region.slices]), predicted)
+
+
+@torch.no_grad()
+def _predict_tile(result: Result, entry: PlaneRecord, tile: TileResidual, frame: int) -> np.ndarray:
+    layout, setup = result.layout, entry.calibration.setup
+    point = geometry.point_um(setup, result.record.frame_shape, *tile.region.center)
+    na = geometry.illumination_na(setup, point)
+    grid = Grid.around(setup, tile.region.shape, blur_px(setup, tile.aberrations[0]), na)
+    optics = replace(forward.Optics.at(setup, grid, [point]), aberrations=torch.tensor([tile.aberrations]))
+    cell = Region(tile.region.top - grid.border[0], tile.region.left - grid.border[1], *grid.cell)
+    known = cell.intersection(layout.region)
+    assert known
+    pixels, inside = (known.within(outer).scaled(layout.upsampling) for outer in (layout.region, cell))
+    intensity, phase = (np.asarray(result.levels[0][*layout.index(entry.plane, c), *pixels.slices]) for c in (0, 1))
+    padding = [(part.start, side * layout.upsampling - part.stop) for part, side in zip(inside.slices, grid.cell, strict=True)]
+    sample = np.pad(np.sqrt(intensity) * np.exp(1j * phase), padding, "reflect").astype(np.complex64)
+    spectrum = forward.spectrum_of_sample(optics, torch.from_numpy(sample)[None])
+    return forward.predict(optics.select(np.array([frame])), spectrum)[0, 0].numpy()

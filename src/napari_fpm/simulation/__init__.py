@@ -1,0 +1,1 @@
+"""Samples with known truth, and the frames that a camera would take of them."""

@@ -1,0 +1,2 @@
+V={}
+def P(k,d): return V.get(k,d)
