@@ -1,0 +1,65 @@
+"""What napari.yaml offers besides the widgets: samples, a reader and a writer."""
+
+from collections.abc import Callable
+from typing import Any
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.results import is_result, open_result, save_result
+from napari_fpm.io.stacks import FrameAxisUnknown, looks_like_fpm, open_stacks, require_setup
+from napari_fpm.samples import open_sample, sample_truth
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT
+from napari_fpm.widgets.layers.pictures import contrast
+from napari_fpm.widgets.layers.placement import LayerData, Placement
+from napari_fpm.widgets.layers.results import PHASE_COLORMAP, result_layers
+from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
+
+
+def tissue() -> list[LayerData]:
+    return sample_layers("tissue")
+
+
+def bars() -> list[LayerData]:
+    return sample_layers("bars")
+
+
+def sample_layers(name: str) -> list[LayerData]:
+    stack, truth = open_sample(name), sample_truth(name)
+    acquisition = acquisition_of([stack])
+    placement = Placement.of_pixel(require_setup(stack).microscope.pixel_um)
+    shared = placement.keywords(upsampling=truth.shape[-1] // stack.frames.shape[-1]) | {"visible": False}
+    layers: list[LayerData] = []
+    for picture, kind, colormap in (truth[1], "phase", PHASE_COLORMAP), (truth[0], "intensity", "gray"):
+        look = {"name": f"{name} true {kind}", "colormap": colormap, "contrast_limits": contrast(picture)}
+        layers.append((picture, shared | look | {"metadata": {ACQUISITION: acquisition, KIND: "truth"}}, "image"))
+    return layers + stack_layers(acquisition)
+
+
+def layers_from(path: Any, frame_axis: int | None = None) -> list[LayerData]:
+    if is_result(path):
+        return result_layers(open_result(path))
+    return stack_layers(acquisition_of(open_stacks(path, frame_axis=frame_axis)))
+
+
+def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+    """None for whatever is not evidently ours, which napari then leaves to other readers."""
+    return _read if all(is_result(one) or looks_like_fpm(one) for one in _listed(path)) else None
+
+
+def _listed(path: str | list[str]) -> list[str]:
+    return path if isinstance(path, list) else [path]
+
+
+def _read(path: str | list[str]) -> list[LayerData]:
+    try:
+        return [layer for one in _listed(path) for layer in layers_from(one)]
+    except FrameAxisUnknown as error:
+        raise FpmError("Which axis holds the frames is unclear. Use Open in the Reconstruct widget.") from error
+
+
+def write_result(path: str, layers: list[LayerData]) -> list[str]:
+    """Any layer of a result stands for the whole of it."""
+    results = {keywords["metadata"].get(RESULT) for _, keywords, _ in layers} - {None}
+    if len(results) != 1:
+        raise FpmError(f"The layers hold {len(results)} FPM results. Select the intensity or phase of just one.")
+    save_result(results.pop(), path)
+    return [path]

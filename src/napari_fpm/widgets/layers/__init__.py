@@ -1,0 +1,1 @@
+"""Stacks, results and previews as napari layers that lie over one another."""

@@ -1,0 +1,38 @@
+"""What a layer's metadata says about where it came from."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from napari_fpm.stack import Colour, Stack
+
+ACQUISITION = "fpm_acquisition"  # on its frames, and on every layer that lies over them
+RESULT = "fpm_result"
+KIND = "fpm_kind"  # frames, bright field, intensity, phase, truth, preview or region
+
+Keys = dict[str, dict[str, Any]]  # shaped like fpm.toml, and perhaps incomplete or wrong
+
+
+@dataclass(eq=False)
+class Acquisition:
+    """Every colour and time of one field of view."""
+
+    name: str
+    stacks: tuple[Stack, ...] = field(repr=False)
+    scaled_by_setup: bool = True  # False for a layer whose scale is the user's own
+    edited: dict[Colour | None, Keys] = field(default_factory=dict, repr=False)  # the form, by colour
+
+    @property
+    def by_colour(self) -> dict[Colour | None, list[Stack]]:
+        """Each colour's stacks in order of time."""
+        grouped: dict[Colour | None, list[Stack]] = {}
+        for stack in sorted(self.stacks, key=lambda stack: stack.time_index):
+            grouped.setdefault(stack.colour, []).append(stack)
+        return grouped
+
+    @property
+    def frame_shape(self) -> tuple[int, int]:
+        return self.stacks[0].frames.shape[1:]
+
+    @property
+    def notes(self) -> list[str]:
+        return list(dict.fromkeys(note for stack in self.stacks for note in stack.notes))

@@ -1,0 +1,117 @@
+"""Provisional layers that fill in as tiles are solved, in the same memory for a result of any size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image
+
+from napari_fpm.events import TilePreview
+from napari_fpm.io.ome_zarr import level_shapes
+from napari_fpm.region import Region
+from napari_fpm.result import Layout
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.pictures import contrast
+from napari_fpm.widgets.layers.placement import Placement
+from napari_fpm.widgets.layers.results import PHASE_COLORMAP
+
+KEPT_SIDE_PX = 2048
+
+
+class Sketch:
+    """A picture kept whole at a coarse step, and in full detail around one point. NaN where nothing is painted."""
+
+    def __init__(self, shape: tuple[int, int], focus: tuple[float, float]) -> None:
+        self.step = -(-max(shape) // KEPT_SIDE_PX)
+        self.overview = np.full([-(-side // self.step) for side in shape], np.nan, np.float32)
+        self.window = Region(0, 0, *shape).around(focus, (KEPT_SIDE_PX, KEPT_SIDE_PX))
+        self.detail = np.full(self.window.shape, np.nan, np.float32)
+
+    def paint(self, place: Region, picture: np.ndarray) -> None:
+        coarse = picture[-place.top % self.step :: self.step, -place.left % self.step :: self.step]
+        self.overview[Region(-(-place.top // self.step), -(-place.left // self.step), *coarse.shape).slices] = coarse
+        if part := place.intersection(self.window):
+            self.detail[part.within(self.window).slices] = picture[part.within(place).slices]
+
+    def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        picture = self.overview[rows // self.step][:, columns // self.step]
+        rows, columns = rows - self.window.top, columns - self.window.left
+        near = (rows >= 0) & (rows < self.window.height), (columns >= 0) & (columns < self.window.width)
+        picture[np.ix_(*near)] = self.detail[rows[near[0]]][:, columns[near[1]]]
+        return picture
+
+
+@dataclass(frozen=True, eq=False)
+class SketchLevel:
+    """One level of a pyramid over a sketch. Only the part that napari asks for is ever made."""
+
+    sketch: Sketch
+    shape: tuple[int, ...]
+    step: int
+    dtype = np.dtype("float32")
+    ndim = 2
+
+    @property
+    def size(self) -> int:
+        return self.shape[0] * self.shape[1]
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        keys = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))
+        rows, columns = (np.arange(side)[part] * self.step for side, part in zip(self.shape, keys, strict=False))
+        return self.sketch.read(np.atleast_1d(rows), np.atleast_1d(columns)).reshape(rows.shape + columns.shape)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return self[:]
+
+
+class Preview:
+    """Intensity and phase of whichever colour, time and depth is being solved."""
+
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        acquisition: Acquisition,
+        placement: Placement,
+        layout: Layout,
+        look_at: tuple[float, float],
+    ) -> None:
+        shapes = [shape[-2:] for shape in level_shapes(layout)]
+        row, column = np.subtract(look_at, layout.region[:2]) * layout.upsampling
+        self._viewer, self._stale = viewer, False
+        self._first_tile: tuple[Any, Region] | None = None
+        self._sketches = [Sketch((shapes[0][0], shapes[0][1]), (row, column)) for _ in range(2)]
+        self.layers = [
+            Image(
+                [SketchLevel(sketch, shape, 2**n) for n, shape in enumerate(shapes)] if shapes[1:] else sketch.detail,
+                name=f"{acquisition.name} {kind} (preview)",
+                colormap=colormap,
+                contrast_limits=(0, 1),
+                visible=kind == "intensity",
+                metadata={ACQUISITION: acquisition, KIND: "preview"},
+                **placement.keywords(layout.region, layout.upsampling),
+            )
+            for sketch, kind, colormap in zip(
+                self._sketches, ("intensity", "phase"), ("gray", PHASE_COLORMAP), strict=True
+            )
+        ]
+        viewer.layers.extend(reversed(self.layers))
+
+    def paint(self, tile: TilePreview) -> None:
+        self._first_tile = self._first_tile or (tile.plane, tile.place)
+        for sketch, layer, picture in zip(self._sketches, self.layers, tile.image, strict=True):
+            sketch.paint(tile.place, picture)
+            if self._first_tile == (tile.plane, tile.place):  # after that, the contrast is the user's
+                layer.contrast_limits = contrast(picture[::2, ::2])
+        self._stale = True
+
+    def refresh(self) -> None:
+        if self._stale:
+            self._stale = False
+            for layer in self.layers:
+                layer.refresh()
+
+    def remove(self) -> None:
+        for layer in self.layers:
+            if layer in self._viewer.layers:
+                self._viewer.layers.remove(layer)

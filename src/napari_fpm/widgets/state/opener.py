@@ -1,0 +1,110 @@
+"""Getting an acquisition into the session: from a file, from any 3-D layer, or from three stacks of one colour each."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from napari.layers import Layer
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.stacks import FrameAxisUnknown, as_colours
+from napari_fpm.stack import Stack
+from napari_fpm.widgets.contributions import layers_from
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.placement import LED, LayerData
+from napari_fpm.widgets.layers.stacks import could_be_frames, stack_layers, stack_of_layer
+from napari_fpm.widgets.state.session import Session
+from napari_fpm.widgets.state.task import Task
+
+
+class Opener(QObject):
+    failed = Signal(object)  # with an FpmError; a FrameAxisUnknown awaits `answer`
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self.session, self.task = session, Task(self)
+        self._source: Path | Layer | None = None
+        self.task.succeeded.connect(self._on_opened)
+        self.task.failed.connect(self.failed)
+        # Once napari has finished adding a layer, and moved its sliders.
+        self._settle = QTimer(self)
+        self._settle.setSingleShot(True)
+        self._settle.timeout.connect(self.pick_newest)
+        session.layer_added.connect(self._on_layer_added)
+
+    @property
+    def candidates(self) -> list[Layer]:
+        """A layer for each acquisition, and every other layer that could be one."""
+        layers = filter(could_be_frames, self.session.viewer.layers)
+        return list({id(layer.metadata.get(ACQUISITION, layer)): layer for layer in layers}.values())
+
+    def open(self, path: Path, frame_axis: int | None = None) -> None:
+        self._source = path
+        self.task.call(partial(layers_from, path, frame_axis))
+
+    def pick(self, layer: Layer, frame_axis: int | None = None) -> None:
+        self._source = layer
+        self.task.cancel()
+        if ACQUISITION in layer.metadata:
+            return self.session.choose(layer.metadata[ACQUISITION])
+        array = layer.data[0] if layer.multiscale else layer.data
+        if frame_axis is None and array.shape[0] == array.shape[1] != array.shape[2]:
+            return self.failed.emit(FrameAxisUnknown(layer.name, array.shape, (0, 1, 2)))
+        return self.task.call(partial(stack_of_layer, array, layer.name, layer.source.path, frame_axis or 0))
+
+    def answer(self, frame_axis: int) -> None:
+        if isinstance(self._source, Path):
+            self.open(self._source, frame_axis)
+        elif self._source is not None:
+            self.pick(self._source, frame_axis)
+
+    def pick_newest(self) -> None:
+        """Another reader's layer may be anything, so it is left for the user to pick."""
+        ours = [layer for layer in self.candidates if ACQUISITION in layer.metadata]
+        if ours and ours[-1].metadata[ACQUISITION] is not self.session.acquisition:
+            self.session.choose(ours[-1].metadata[ACQUISITION])
+
+    def combine_colours(self) -> None:
+        """Of the three open stacks, or of the three that are selected."""
+        viewer = self.session.viewer
+        layers = [layer for layer in self.candidates if ACQUISITION in layer.metadata]
+        layers = layers if len(layers) == 3 else [layer for layer in layers if layer in viewer.layers.selection]
+        parts: list[Acquisition] = [layer.metadata[ACQUISITION] for layer in layers]
+        if len(parts) != 3 or any(len(part.stacks) > 1 for part in parts):
+            raise FpmError("Open the red, green and blue stacks, and select their three layers.")
+        stacks = [
+            replace(part.stacks[0], setup=None, known=part.edited[None]) if part.edited else part.stacks[0]
+            for part in parts
+        ]
+        combined = Acquisition("colour", tuple(as_colours(stacks)))
+        for layer in layers:
+            viewer.layers.remove(layer)
+        self._add(stack_layers(combined))
+
+    def _on_layer_added(self, layer: Layer) -> None:
+        if layer.metadata.get(KIND) == "frames":
+            self._settle.start(0)
+
+    def _on_opened(self, opened: Stack | list[LayerData]) -> None:
+        layer, layers = self._source, self.session.viewer.layers
+        if not isinstance(opened, Stack):
+            self._add(opened)
+        elif isinstance(layer, Layer) and layer in layers:
+            acquisition = Acquisition(layer.name, (opened,))
+            if opened.frames.shape != layer.data.shape:  # napari cannot show it frame by frame as it is
+                layer.visible = False
+                return self._add(stack_layers(acquisition))
+            # A new scale would part the layer from any others that the user has laid over it.
+            alone = all(other is layer or KIND in other.metadata for other in layers)
+            acquisition.scaled_by_setup = alone and bool(np.all(layer.scale == 1)) and layer.units[-1] == "pixel"
+            layer.metadata.update({ACQUISITION: acquisition, KIND: "frames"})
+            layer.auto_contrast, layer.axis_labels = True, (LED, "y", "x")
+            self.session.choose(acquisition)
+        return None
+
+    def _add(self, layers: list[LayerData]) -> None:
+        if self.session.add(layers)[-1].metadata[KIND] == "frames":
+            self.pick_newest()
+        self.session.viewer.reset_view()

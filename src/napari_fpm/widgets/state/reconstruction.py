@@ -1,0 +1,195 @@
+"""One run after another: from the form to a Job, and from its events to layers."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_fpm.calibration.record import Calibration
+from napari_fpm.events import Calibrated, Planned, TilePreview
+from napari_fpm.job import Job
+from napari_fpm.progress import Progress
+from napari_fpm.region import Region
+from napari_fpm.result import Result
+from napari_fpm.widgets.layers.acquisition import RESULT, Acquisition
+from napari_fpm.widgets.layers.preview import Preview
+from napari_fpm.widgets.layers.rectangle import drawn_region, rectangle_layer
+from napari_fpm.widgets.layers.results import result_layers
+from napari_fpm.widgets.state.draft import keys_of_setup
+from napari_fpm.widgets.state.session import Session
+from napari_fpm.widgets.state.settings import RECTANGLE, RunSettings
+from napari_fpm.widgets.state.shown import Shown
+from napari_fpm.widgets.state.task import Events, Task
+
+REFRESH_MS = 250
+
+
+def pipeline_events(job: Job, calibrate_only: bool) -> Events:
+    yield Progress("Loading")
+    from napari_fpm import pipeline  # imports torch, which takes seconds
+
+    yield from (pipeline.run_calibration if calibrate_only else pipeline.run)(job)
+
+
+@dataclass(frozen=True)
+class _Kept:
+    """The last calibration, which serves again while its frames, setup and region stay as they were."""
+
+    made_for: tuple[Any, ...]
+    calibrations: tuple[Calibration, ...]
+    found_afresh: bool  # False if flipped or reopened: calibrating again would not give it
+
+
+def _inputs(job: Job) -> tuple[Any, ...]:
+    return job.area, job.calibrate, [(stack.frames.name, stack.setup) for stack in job.series[0]]
+
+
+class Reconstruction(QObject):
+    started = Signal()
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self.session, self.settings, self.task = session, RunSettings(self), Task(self)
+        self.shown = Shown(session, self)
+        self._running: tuple[Job, Acquisition] | None = None
+        self._kept: _Kept | None = None
+        self._preview: Preview | None = None
+        self._to_repeat: Result | None = None
+        self._refresh = QTimer(self)
+        self._refresh.timeout.connect(self._refresh_preview)
+        self.task.reported.connect(self._on_event)
+        self.task.succeeded.connect(self._on_success)
+        self.task.busy_changed.connect(self._remove_preview)
+        session.layer_removed.connect(self._on_layer_removed)
+        session.chosen.connect(self._on_chosen)
+        self.shown.reopened.connect(self.repeat)
+
+    def job(self, flip: bool = False) -> Job:
+        """What Run would do. An FpmError says why it cannot."""
+        stacks, choices = self.session.stacks(), self.settings.choices()
+        job = Job(
+            stacks,
+            choices.method,
+            dict(self.settings.options),
+            self._drawn(stacks[0].frames.shape[1:]) if choices.region == RECTANGLE else None,
+            choices.output and choices.output.expanduser(),
+            calibrate=choices.calibrate,
+            flip=flip,
+            defocus_um=choices.depths_um,
+            threads=choices.threads,
+            device=choices.device,
+            scheduler=choices.scheduler,
+            previews=True,
+            look_at=self.session.look_at,
+        )
+        job.check()
+        kept = self._kept
+        # A run into a file finds its own calibration, so that the same run can continue it after a restart.
+        if kept and kept.made_for == _inputs(job) and (flip or not job.output or not kept.found_afresh):
+            return replace(job, calibrations=kept.calibrations)
+        return job
+
+    def run(self, flip: bool = False, overwrite: bool = False) -> None:
+        self.session.apply_pixel_size()
+        self._start(replace(self.job(flip), overwrite=overwrite), calibrate_only=False)
+
+    def calibrate(self) -> None:
+        self._start(replace(self.job(), calibrate=True, calibrations=()), calibrate_only=True)
+
+    def draw_region(self, region: Region | None = None) -> None:
+        """Offer a layer to draw on, or show this region on it."""
+        session = self.session
+        if session.acquisition:
+            layer = session.viewer.add_layer(rectangle_layer(session.acquisition, session.placement(), region))
+            for old in session.layers("region")[:-1]:
+                session.viewer.layers.remove(old)
+            layer.mode = "pan_zoom" if region else "add_rectangle"
+
+    def repeat(self, result: Result) -> None:
+        """Set everything as it was for a saved result: now, or once its stack is open."""
+        self._to_repeat, session = result, self.session
+        acquisitions = session.acquisitions()
+        session.choose(next((one for one in acquisitions if self.shown.came_from(result, one)), None))
+        if session.acquisition is None:
+            self._restore(result)
+
+    def _on_chosen(self) -> None:
+        self._forget_missing_rectangle()
+        result, acquisition = self._to_repeat, self.session.acquisition
+        if not (result and acquisition and self.shown.came_from(result, acquisition)):
+            return
+        self._to_repeat = None
+        self._restore(result)
+        self.session.apply_pixel_size()  # before the result joins in, since it is in µm already
+        if result.layout.region.shape != acquisition.frame_shape:
+            self.draw_region(result.layout.region)
+        job = Job(self.session.stacks(), region=result.layout.region, calibrate=result.record.calibrated)
+        self._kept = _Kept(_inputs(job), result.record.calibrations, found_afresh=False)
+        self.shown.attach(result, acquisition)
+
+    def _restore(self, result: Result) -> None:
+        draft, stated = self.session.draft, [keys_of_setup(found.stated) for found in result.record.calibrations]
+        draft.by_colour.update(zip(list(draft.by_colour), stated, strict=False))
+        draft.changed.emit()
+        self.settings.restore(result.record)
+
+    def _drawn(self, frame_shape: tuple[int, int]) -> Region:
+        return drawn_region(next(iter(self.session.layers("region")), None), self.session.placement(), frame_shape)
+
+    def _start(self, job: Job, calibrate_only: bool) -> None:
+        assert self.session.acquisition
+        self._running = job, self.session.acquisition
+        self.shown.show(None)
+        self.task.follow(partial(pipeline_events, job, calibrate_only))
+        self.started.emit()
+
+    def _on_event(self, event: object) -> None:
+        assert self._running
+        job, acquisition = self._running
+        if isinstance(event, Calibrated):
+            self.shown.add_calibration(event.colour, event.calibration)
+        elif isinstance(event, Planned):
+            placement, look_at = self.session.placement(acquisition), job.look_at or job.area.center
+            self._preview = Preview(self.session.viewer, acquisition, placement, event.layout, look_at)
+            self._refresh.start(REFRESH_MS)
+        elif isinstance(event, TilePreview) and self._preview:
+            self._preview.paint(event)
+
+    def _on_success(self, outcome: Result | list[Calibration]) -> None:
+        assert self._running
+        (job, acquisition), self._running = self._running, None
+        calibrations = outcome.record.calibrations if isinstance(outcome, Result) else tuple(outcome)
+        reused = bool(job.calibrations and self._kept and not self._kept.found_afresh)
+        self._kept = _Kept(_inputs(job), calibrations, found_afresh=not (job.flip or reused))
+        if isinstance(outcome, Result):
+            layers = self.session.viewer.layers
+            for layer in list(layers):
+                if outcome.path and RESULT in layer.metadata and layer.metadata[RESULT].path == outcome.path:
+                    layers.remove(layer)  # its file has just been replaced
+            self.session.add(result_layers(outcome, self.session.placement(acquisition), acquisition))
+            self.shown.show(outcome, acquisition)
+            self.shown.reveal("intensity")
+
+    def _refresh_preview(self) -> None:
+        if self._preview:
+            self._preview.refresh()
+
+    def _remove_preview(self) -> None:
+        preview, self._preview = self._preview, None
+        self._refresh.stop()
+        if preview:
+            preview.remove()
+
+    def _on_layer_removed(self) -> None:
+        """A run ends with its frames, and closing the viewer removes those too."""
+        if self._running and not self.session.layers("frames", of=self._running[1]):
+            preview, self._preview, self._running = self._preview, None, None
+            self.task.cancel()
+            if preview:  # later, since the viewer is in the middle of removing layers itself
+                QTimer.singleShot(0, partial(Preview.remove, preview))
+        self._forget_missing_rectangle()
+
+    def _forget_missing_rectangle(self) -> None:
+        if self.settings.values.get("region") == RECTANGLE and not self.session.layers("region"):
+            self.settings.set("region", None)

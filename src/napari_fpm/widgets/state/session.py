@@ -1,0 +1,159 @@
+"""What all widgets in one viewer share: the chosen acquisition, its setup, and the way to the viewer's layers."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, ClassVar
+from weakref import WeakValueDictionary
+
+import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Layer
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.setup_keys import SECTIONS
+from napari_fpm.optics.geometry import illumination_na
+from napari_fpm.stack import Stack
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
+from napari_fpm.widgets.state.draft import SetupDraft, keys_of_stack
+
+TYPING_PAUSE_MS = 600
+
+
+class Session(QObject):
+    chosen = Signal()
+    # The viewer's events, relayed: Qt drops a connection when its widget is deleted, and napari does not.
+    layer_added = Signal(object)
+    layer_removed = Signal(object)
+    layers_changed = Signal()  # in name, visibility or content
+    layer_selected = Signal(object)
+    slider_moved = Signal()
+
+    _by_viewer: ClassVar[WeakValueDictionary[int, "Session"]] = WeakValueDictionary()
+
+    @classmethod
+    def of(cls, viewer: ViewerModel) -> "Session":
+        """It lasts as long as some widget uses it."""
+        viewer = getattr(viewer, "__wrapped__", viewer)  # napari hands plugins a proxy, which hides identities
+        return cls._by_viewer.get(id(viewer)) or cls._by_viewer.setdefault(id(viewer), cls(viewer))
+
+    def __init__(self, viewer: ViewerModel) -> None:
+        super().__init__()
+        self.viewer, self.draft = viewer, SetupDraft()
+        self.acquisition: Acquisition | None = None
+        self._pause = QTimer(self)
+        self._pause.setSingleShot(True)
+        self._pause.setInterval(TYPING_PAUSE_MS)
+        self._pause.timeout.connect(self.apply_pixel_size)
+        self.draft.changed.connect(self._pause.start)
+        viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removed.connect(self._on_removed)
+        viewer.layers.selection.events.active.connect(self._on_selected)
+        viewer.dims.events.point.connect(self._on_slider)
+        for layer in viewer.layers:
+            self._watch(layer)
+
+    def choose(self, acquisition: Acquisition | None) -> None:
+        typed = self.draft.by_colour.get(None) if self.acquisition is None else None
+        self.acquisition, is_new = acquisition, bool(acquisition and not acquisition.edited)
+        if acquisition and is_new:
+            for colour, stacks in acquisition.by_colour.items():
+                keys = keys_of_stack(stacks[0])
+                # A form filled in ahead of a stack is meant for it; another stack's values would be a guess.
+                acquisition.edited[colour] = typed if typed and not colour and not any(keys.values()) else keys
+        self.draft.edit(acquisition.edited if acquisition else {None: {name: {} for name in SECTIONS}})
+        if is_new and (setup := self.draft.shown):
+            self.apply_pixel_size()
+            self.show_frame(int(setup.frame_of_led[np.hypot(*illumination_na(setup).T).argmin()]))
+        self.chosen.emit()
+
+    def stacks(self) -> tuple[Stack, ...]:
+        """The chosen acquisition, with the form's setup."""
+        if self.acquisition is None:
+            raise FpmError("Open a stack, or try File > Open Sample > Fourier ptychography.")
+        stacks = []
+        for colour, (first, *later) in self.acquisition.by_colour.items():
+            setup = self.draft.setup(colour)
+            stacks.append(replace(first, setup=setup))
+            for stack in later:
+                own = stack.known.get("frames", {}).get("exposures_ms", ())
+                fits = len(own) == len(setup.frames.exposures_ms) > 0
+                stacks.append(replace(stack, setup=setup.with_frames(exposures_ms=own) if fits else setup))
+        return tuple(stacks)
+
+    def acquisitions(self) -> list[Acquisition]:
+        frames = (layer for layer in self.viewer.layers if layer.metadata.get(KIND) == "frames")
+        return list(dict.fromkeys(layer.metadata[ACQUISITION] for layer in frames))
+
+    def layers(self, *kinds: str, of: Acquisition | None = None) -> list[Layer]:
+        """Those of an acquisition, by default the chosen one, from the bottom up."""
+        of = of or self.acquisition
+        ours = [layer for layer in self.viewer.layers if of and layer.metadata.get(ACQUISITION) is of]
+        return [layer for layer in ours if not kinds or layer.metadata[KIND] in kinds]
+
+    def add(self, layers: Iterable[LayerData]) -> list[Layer]:
+        return [self.viewer.add_layer(Layer.create(*layer)) for layer in layers]
+
+    def placement(self, of: Acquisition | None = None) -> Placement:
+        return Placement.of_layer(self.layers("frames", of=of)[0])
+
+    def position(self, axis: int) -> float:
+        """Where a slider stands in the world; 0 if there is no such slider."""
+        point = self.viewer.dims.point
+        return float(point[axis]) if len(point) >= -axis else 0.0
+
+    @property
+    def frame(self) -> int | None:
+        """The one that the LED slider shows."""
+        for layer in self.layers("frames"):
+            frame = round((self.position(LED_AXIS) - layer.translate[LED_AXIS]) / layer.scale[LED_AXIS])
+            return frame if 0 <= frame < layer.data.shape[LED_AXIS] else None
+        return None
+
+    def show_frame(self, frame: int) -> None:
+        for layer in self.layers("frames")[:1]:
+            self.viewer.dims.set_point(LED_AXIS, layer.translate[LED_AXIS] + frame * layer.scale[LED_AXIS])
+
+    @property
+    def look_at(self) -> tuple[float, float]:
+        """The camera row and column in the middle of the canvas."""
+        row, column = self.placement().camera_pixel(self.viewer.scene.camera.center)
+        return float(row), float(column)
+
+    def apply_pixel_size(self) -> None:
+        """Give the form's scale to the frames and to all that lies over them."""
+        if not (self.acquisition and self.acquisition.scaled_by_setup and self.layers("frames")):
+            return
+        if self.draft.problems(colour := next(iter(self.draft.by_colour))):
+            return
+        placement = self.placement()
+        factor = self.draft.setup(colour).microscope.pixel_um / placement.scale[0]
+        if not np.isclose(factor, 1) or placement.units[0] == "pixel":
+            for layer in self.layers():
+                rescale(layer, factor)
+            self.viewer.reset_view()
+
+    def _watch(self, layer: Layer) -> None:
+        for emitter in layer.events.name, layer.events.visible, layer.events.data:
+            emitter.connect(self._on_changed)
+
+    def _on_inserted(self, event: Any) -> None:
+        self._watch(event.value)
+        self.layer_added.emit(event.value)
+        self.layers_changed.emit()
+
+    def _on_removed(self, event: Any) -> None:
+        if self.acquisition and not self.layers("frames"):
+            self.choose(None)
+        self.layer_removed.emit(event.value)
+        self.layers_changed.emit()
+
+    def _on_changed(self) -> None:
+        self.layers_changed.emit()
+
+    def _on_selected(self, event: Any) -> None:
+        self.layer_selected.emit(event.value)
+
+    def _on_slider(self) -> None:
+        self.slider_moved.emit()

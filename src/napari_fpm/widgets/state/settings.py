@@ -1,0 +1,88 @@
+"""How to run, apart from the setup: the choices on the Run tab."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+from qtpy.QtCore import QObject, Signal
+
+from napari_fpm.errors import FpmError
+from napari_fpm.job import depth_range
+from napari_fpm.methods import METHODS
+from napari_fpm.optics.setup import Model
+from napari_fpm.result import Record
+
+WHOLE_FIELD, RECTANGLE = "whole field", "rectangle"
+
+
+class RunChoices(Model):
+    method: Literal[tuple(METHODS)] = Field("auto", description="How to reconstruct")  # type: ignore[valid-type]
+    region: Literal["whole field", "rectangle"] = Field(
+        "whole field", description="All of the frames, or a rectangle that you draw in the viewer"
+    )
+    calibrate: bool = Field(True, description="Find the true LED positions, pupil and focus from the frames")
+    focus_um: float | None = Field(None, description="Defocus set by hand, or the first of a range of depths, in µm")
+    last_focus_um: float | None = Field(None, description="The last of a range of depths, in µm")
+    focus_step_um: float | None = Field(None, description="From one depth to the next, in µm")
+    output: Path | None = Field(None, description="An .ome.zarr or .ome.tif; a stopped run into a file can continue")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute; auto prefers a GPU")
+    threads: int | None = Field(None, description="Tiles solved at once; left out, one for each core")
+    scheduler: str | None = Field(None, description="Address of a dask.distributed scheduler; needs an output file")
+
+    @property
+    def depths_um(self) -> tuple[float, ...]:
+        if self.last_focus_um is None and self.focus_step_um is None:
+            return () if self.focus_um is None else (self.focus_um,)
+        if self.focus_um is None or self.last_focus_um is None or self.focus_step_um is None:
+            raise FpmError("A range of depths needs its first focus, its last focus and a step.")
+        return depth_range(self.focus_um, self.last_focus_um, self.focus_step_um)
+
+
+class RunSettings(QObject):
+    """As typed, and so perhaps wrong."""
+
+    changed = Signal()
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.values: dict[str, Any] = {}
+        self._options: dict[str, dict[str, Any]] = {}  # each method keeps its own
+
+    @property
+    def method(self) -> str:
+        return str(self.values.get("method", "auto"))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self._options.setdefault(self.method, {})
+
+    def set(self, key: str, value: Any) -> None:
+        self._store(self.values, key, value)
+
+    def set_option(self, key: str, value: Any) -> None:
+        self._store(self.options, key, value)
+
+    def choices(self) -> RunChoices:
+        try:
+            return RunChoices(**self.values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise FpmError(f"{first['loc'][0]} = {first['input']}: {first['msg']}.") from None
+
+    def restore(self, record: Record) -> None:
+        layout, depths = record.layout, record.layout.defocus_um
+        is_whole = layout.region.shape == record.frame_shape
+        self.values = {"calibrate": record.calibrated, "region": WHOLE_FIELD if is_whole else RECTANGLE}
+        if record.method in METHODS:
+            self.values["method"] = record.method
+            self._options[record.method] = {key: value for key, value in record.options.items() if value is not None}
+        if depths:
+            self.values["focus_um"] = depths[0]
+        if depths[1:]:
+            self.values |= {"last_focus_um": depths[-1], "focus_step_um": layout.depth_step_um}
+        self.changed.emit()
+
+    def _store(self, values: dict[str, Any], key: str, value: Any) -> None:
+        values.pop(key, None)
+        values |= {} if value is None else {key: value}
+        self.changed.emit()

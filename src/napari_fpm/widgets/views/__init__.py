@@ -1,0 +1,1 @@
+"""The panels that the widgets are made of."""

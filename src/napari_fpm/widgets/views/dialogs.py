@@ -1,0 +1,53 @@
+"""Every question that stops the user."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from qtpy.compat import getexistingdirectory, getopenfilename, getsavefilename
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QInputDialog, QMessageBox, QWidget
+
+from napari_fpm.io.failures import by
+
+SETUPS = "Setup (*.toml)"
+RESULTS = "OME-Zarr or OME-TIFF (*.ome.zarr *.ome.tif)"
+
+
+def refuse(parent: QWidget, text: str) -> None:
+    _message(parent, QMessageBox.Icon.Warning, text, QMessageBox.StandardButton.Ok)
+
+
+def confirm(parent: QWidget, text: str) -> bool:
+    buttons = QMessageBox.StandardButton
+    return _message(parent, QMessageBox.Icon.Question, text, buttons.Yes | buttons.No) == buttons.Yes
+
+
+def _message(parent: QWidget, icon: QMessageBox.Icon, text: str, buttons: QMessageBox.StandardButton) -> int:
+    box = QMessageBox(icon, "Fourier ptychography", text, buttons, parent)
+    box.setTextFormat(Qt.TextFormat.PlainText)
+    box.setDefaultButton(QMessageBox.StandardButton.No)
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    return box.exec()
+
+
+def frame_axis(parent: QWidget, shape: Sequence[int], choices: Sequence[int]) -> int | None:
+    answers = [f"Axis {axis}: {shape[axis]} frames" for axis in choices]
+    question = f"The stack's shape is {by(shape)}. Which axis holds the frames, one for each LED?"
+    answer, accepted = QInputDialog.getItem(parent, "Frame axis", question, answers, editable=False)
+    return choices[answers.index(answer)] if accepted else None
+
+
+def file_to_open(parent: QWidget, title: str, filters: str = "") -> Path | None:
+    name, _ = getopenfilename(parent, title, filters=filters)
+    return Path(name) if name else None
+
+
+def folder_to_open(parent: QWidget, title: str) -> Path | None:
+    name = getexistingdirectory(parent, title)
+    return Path(name) if name else None
+
+
+def file_to_save(parent: QWidget, title: str, suggestion: Path, filters: str) -> Path | None:
+    """The dialog asks before it returns an existing file."""
+    name, _ = getsavefilename(parent, title, str(suggestion), filters)
+    return Path(name) if name else None

@@ -1,0 +1,79 @@
+"""One click between the frames, the ordinary microscope's view, the intensity and the phase; and saving."""
+
+from functools import partial
+from pathlib import Path
+
+from qtpy.QtWidgets import QWidget
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.results import save_result
+from napari_fpm.widgets.state.shown import VIEWS, Shown
+from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.views import dialogs
+from napari_fpm.widgets.views.parts import Button, row, stack_up
+from napari_fpm.widgets.views.setup_panel import folder_of
+
+TOOLTIPS = {
+    "frames": "The raw frames; the LED slider steps through them",
+    "bright field": "The sum of the bright-field frames: what an ordinary microscope would show",
+    "intensity": "The result's intensity, about 1 where the sample is clear",
+    "phase": "The result's phase, in radians",
+}
+
+
+def suggested_output(shown: Shown, ending: str) -> Path:
+    """With fpm in its name, a result opens by drag and drop."""
+    name = shown.session.acquisition.name if shown.session.acquisition else "result"
+    return folder_of(shown.session) / f"{Path(name).name}.fpm{ending}"
+
+
+class ViewSwitch(QWidget):
+    def __init__(self, shown: Shown) -> None:
+        super().__init__()
+        self.shown = shown
+        self.buttons = {view: Button(view.capitalize(), TOOLTIPS[view], partial(self._reveal, view)) for view in VIEWS}
+        for button in self.buttons.values():
+            button.setCheckable(True)
+        stack_up(self, row(*self.buttons.values()))
+        for signal in shown.changed, shown.session.layers_changed, shown.session.draft.changed:
+            signal.connect(self._refresh)
+        shown.summing.failed.connect(self._on_failure)
+        self._refresh()
+
+    def _reveal(self, view: str) -> None:
+        self._refresh()
+        self.shown.reveal(view)
+
+    def _refresh(self) -> None:
+        for view, button in self.buttons.items():
+            button.setEnabled(bool(self.shown.layers("frames" if view == "bright field" else view)))
+            button.setChecked(view == self.shown.view)
+
+    def _on_failure(self, error: FpmError) -> None:
+        dialogs.refuse(self, str(error))
+
+
+class SaveButton(Button):
+    def __init__(self, shown: Shown) -> None:
+        super().__init__("Save…", "Save the result with its setup and options, as OME-TIFF or OME-Zarr", self._save)
+        self.shown, self.task = shown, Task(self)
+        self.task.failed.connect(self._on_failure)
+        for signal in shown.changed, self.task.busy_changed:
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.setEnabled(bool(self.shown.result) and not self.task.busy)
+        self.setText("Saving…" if self.task.busy else "Save…")
+
+    def _save(self) -> None:
+        result = self.shown.result
+        path = dialogs.file_to_save(self, "Save the result", suggested_output(self.shown, ".ome.tif"), dialogs.RESULTS)
+        if not (result and path):
+            return
+        # The file dialog asks about an existing file, but a Zarr store is a folder.
+        if not path.is_dir() or dialogs.confirm(self, f"{path} exists already. Replace it?"):
+            self.task.call(partial(save_result, result, path, overwrite=True))
+
+    def _on_failure(self, error: FpmError) -> None:
+        dialogs.refuse(self, str(error))

@@ -1,0 +1,107 @@
+"""The microscope form, under its picture in Fourier space."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+from qtpy.QtWidgets import QWidget
+
+from napari_fpm.io.setup_file import SETUP_NAME, save_setup
+from napari_fpm.io.setup_keys import LAYOUTS
+from napari_fpm.optics.setup import Board, Frames, Microscope, Model, Setup
+from napari_fpm.widgets.state.draft import TABLE_KEYS
+from napari_fpm.widgets.state.session import Session
+from napari_fpm.widgets.views import dialogs
+from napari_fpm.widgets.views.fourier_plot import FourierPlot
+from napari_fpm.widgets.views.model_form import ModelForm
+from napari_fpm.widgets.views.parts import TROUBLE, Button, Fold, row, stack_up
+
+NOT_SHOWN = {"layout", "corrections_na", *TABLE_KEYS}
+
+
+class LayoutChoice(Model):
+    layout: Literal["grid", "rings", "table"] = Field(description="How the LEDs are arranged; a table lists each one")
+
+
+def folder_of(session: Session) -> Path:
+    """Where to suggest saving: with the stack, unless it is one of the package's samples."""
+    path = session.acquisition.stacks[0].path if session.acquisition else None
+    if path is None or path.is_relative_to(Path(__file__).parents[2]):
+        return Path.cwd()
+    return path if path.is_dir() and path.suffix != ".zarr" else path.parent
+
+
+def ask_to_save(parent: QWidget, session: Session, setup: Setup, name: str) -> None:
+    if colour := session.draft.colour:
+        name = name.replace(".toml", f"-{colour}.toml")
+    if path := dialogs.file_to_save(parent, "Save the setup", folder_of(session) / name, dialogs.SETUPS):
+        save_setup(setup, path, overwrite=True)
+
+
+class SetupPanel(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self.session, self.fourier = session, FourierPlot()
+        optics = Microscope.model_fields
+        needed = [key for key, field in optics.items() if field.is_required()]
+        common = [ModelForm(optics, needed), ModelForm(LayoutChoice.model_fields)]
+        self.boards = {
+            name: ModelForm(
+                board.model_fields, [key for key in board.model_fields if key not in NOT_SHOWN | {*Board.model_fields}]
+            )
+            for name, board in LAYOUTS.items()
+        }
+        rare = {
+            "Focus and aberrations": ModelForm(optics, [key for key in optics if key not in needed]),
+            "Board pose and slide": ModelForm(
+                Board.model_fields, [key for key in Board.model_fields if key not in NOT_SHOWN]
+            ),
+            "Camera and frames": ModelForm(Frames.model_fields),
+        }
+        self.forms = [*common, *self.boards.values(), *rare.values()]
+        self.table = Button(
+            "LED table…", "A CSV, TSV or illuminate JSON file with a row for each LED", self._load_table
+        )
+        self.load = Button("Load setup…", "Fill in the form from an fpm.toml", self._load)
+        self.save = Button("Save setup…", "An fpm.toml beside the stack fills in this form next time", self._save)
+        folds = [Fold(title, form) for title, form in rare.items()]
+        layout = stack_up(
+            self, self.fourier, *common, *self.boards.values(), self.table, *folds, row(self.load, self.save), margin=4
+        )
+        layout.setSpacing(3)
+        layout.addStretch()
+        for form in self.forms:
+            form.edited.connect(session.draft.set)
+        self.fourier.frame_clicked.connect(session.show_frame)
+        session.draft.changed.connect(self._refresh)
+        session.slider_moved.connect(self._mark)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        draft = self.session.draft
+        values, problems = draft.values, draft.problems(draft.colour)
+        for form in self.forms:
+            form.display(values, problems)
+        for name, form in self.boards.items():
+            form.setVisible(name == values.get("layout"))
+        count = len(values.get("positions_mm") or values.get("angles_na") or ())
+        self.table.setVisible(values.get("layout") == "table")
+        self.table.setText(f"Replace the table of {count} LEDs…" if count else "Load the LED table…")
+        self.table.setStyleSheet("" if count else f"color: {TROUBLE}; font-weight: bold")
+        self.save.setEnabled(not problems)
+        self.fourier.display(draft.shown)
+        self._mark()
+
+    def _mark(self) -> None:
+        self.fourier.mark(self.session.frame)
+
+    def _load(self) -> None:
+        if path := dialogs.file_to_open(self, "Load a setup", dialogs.SETUPS):
+            self.session.draft.load(path)
+
+    def _load_table(self) -> None:
+        if path := dialogs.file_to_open(self, "Load an LED table", "LED table (*.csv *.tsv *.txt *.json)"):
+            self.session.draft.load_led_table(path)
+
+    def _save(self) -> None:
+        ask_to_save(self, self.session, self.session.draft.setup(self.session.draft.colour), SETUP_NAME)
