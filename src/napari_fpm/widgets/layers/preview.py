@@ -22,15 +22,21 @@ KEPT_SIDE_PX = 2048
 class Sketch:
     """A picture kept whole at a coarse step, and in full detail around one point. NaN where nothing is painted."""
 
-    def __init__(self, shape: tuple[int, int], focus: tuple[float, float]) -> None:
-        self.step = -(-max(shape) // KEPT_SIDE_PX)
-        self.overview = np.full([-(-side // self.step) for side in shape], np.nan, np.float32)
-        self.window = Region(0, 0, *shape).around(focus, (KEPT_SIDE_PX, KEPT_SIDE_PX))
+    def __init__(self, shapes: list[tuple[int, ...]], focus: tuple[float, float]) -> None:
+        """`shapes` are those of a pyramid's levels."""
+        height, width = shapes[0]
+        self.step = -(-max(height, width) // KEPT_SIDE_PX)
+        self.overview = np.full((-(-height // self.step), -(-width // self.step)), np.nan, np.float32)
+        self.window = Region(0, 0, height, width).around(focus, (KEPT_SIDE_PX, KEPT_SIDE_PX))
         self.detail = np.full(self.window.shape, np.nan, np.float32)
+        # napari reads the coarsest level only once, so that one is an array, painted in place.
+        self.levels: list[Any] = [SketchLevel(self, shape, 2**n) for n, shape in enumerate(shapes[:-1])]
+        self.levels.append(np.full(shapes[-1], np.nan, np.float32))
 
     def paint(self, place: Region, picture: np.ndarray) -> None:
-        coarse = picture[-place.top % self.step :: self.step, -place.left % self.step :: self.step]
-        self.overview[Region(-(-place.top // self.step), -(-place.left // self.step), *coarse.shape).slices] = coarse
+        for whole, step in (self.overview, self.step), (self.levels[-1], 2 ** (len(self.levels) - 1)):
+            coarse = picture[-place.top % step :: step, -place.left % step :: step]
+            whole[Region(-(-place.top // step), -(-place.left // step), *coarse.shape).slices] = coarse
         if part := place.intersection(self.window):
             self.detail[part.within(self.window).slices] = picture[part.within(place).slices]
 
@@ -80,10 +86,10 @@ class Preview:
         row, column = np.subtract(look_at, layout.region[:2]) * layout.upsampling
         self._viewer, self._stale = viewer, False
         self._first_tile: tuple[Any, Region] | None = None
-        self._sketches = [Sketch((shapes[0][0], shapes[0][1]), (row, column)) for _ in range(2)]
+        self._sketches = [Sketch(shapes, (row, column)) for _ in range(2)]
         self.layers = [
             Image(
-                [SketchLevel(sketch, shape, 2**n) for n, shape in enumerate(shapes)] if shapes[1:] else sketch.detail,
+                sketch.levels if shapes[1:] else sketch.levels[0],
                 name=f"{acquisition.name} {kind} (preview)",
                 colormap=colormap,
                 contrast_limits=(0, 1),

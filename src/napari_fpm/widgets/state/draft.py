@@ -31,6 +31,10 @@ def keys_of_stack(stack: Stack) -> Keys:
     return keys_of_setup(stack.setup) if stack.setup else {name: dict(stack.known.get(name, {})) for name in SECTIONS}
 
 
+def _shared(section: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in section.items() if key not in OWN_TO_A_COLOUR}
+
+
 class SetupDraft(QObject):
     changed = Signal()
 
@@ -76,7 +80,8 @@ class SetupDraft(QObject):
         if wrong := next(filter(None, problems.values()), None):
             raise FpmError(f"In the {whose}, {wrong}")
         if problems:
-            raise FpmError(f"The {whose} still lacks {', '.join(problems)}: fill in the marked fields.")
+            advice = "Fill in the marked fields" if colour == self.colour else f"Choose {colour} beside the stack"
+            raise FpmError(f"The {whose} still lacks {', '.join(problems)}. {advice}.")
         return Setup.model_validate(self._applicable(colour))
 
     @property
@@ -86,10 +91,12 @@ class SetupDraft(QObject):
     def load(self, path: Path) -> None:
         """A whole setup replaces the form, and part of one is laid over it."""
         mapping = read_toml(path)
-        colours = self.by_colour if "colours" in mapping else [self.colour]
-        for colour, stated in {
-            colour: stated_keys(mapping, path.parent, colour, path.name) for colour in colours
-        }.items():
+        by_colour = {colour: stated_keys(mapping, path.parent, colour, path.name) for colour in self.by_colour}
+        for colour, stated in by_colour.items():
+            if colour != self.colour and "colours" not in mapping:  # another colour's setup only fills gaps
+                if not missing_keys(self.by_colour[colour]):
+                    continue
+                stated = {name: _shared(section) for name, section in stated.items()}
             kept = self.by_colour[colour]
             if not missing_keys(stated):  # exposures come from the frames' own metadata
                 kept = {"frames": {key: value for key, value in kept["frames"].items() if key == "exposures_ms"}}

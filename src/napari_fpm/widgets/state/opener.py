@@ -15,8 +15,18 @@ from napari_fpm.widgets.contributions import layers_from
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
 from napari_fpm.widgets.layers.placement import LED, LayerData
 from napari_fpm.widgets.layers.stacks import could_be_frames, stack_layers, stack_of_layer
+from napari_fpm.widgets.state.draft import SetupDraft
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.task import Task
+
+
+def _as_edited(acquisition: Acquisition) -> Stack:
+    (stack,) = acquisition.stacks
+    if not acquisition.edited:
+        return stack
+    draft = SetupDraft()
+    draft.edit(acquisition.edited)
+    return replace(stack, setup=draft.shown, known=acquisition.edited[stack.colour])
 
 
 class Opener(QObject):
@@ -74,11 +84,7 @@ class Opener(QObject):
         parts: list[Acquisition] = [layer.metadata[ACQUISITION] for layer in layers]
         if len(parts) != 3 or any(len(part.stacks) > 1 for part in parts):
             raise FpmError("Open the red, green and blue stacks, and select their three layers.")
-        stacks = [
-            replace(part.stacks[0], setup=None, known=part.edited[None]) if part.edited else part.stacks[0]
-            for part in parts
-        ]
-        combined = Acquisition("colour", tuple(as_colours(stacks)))
+        combined = Acquisition("colour", tuple(as_colours([_as_edited(part) for part in parts])))
         for layer in layers:
             viewer.layers.remove(layer)
         self._add(stack_layers(combined))

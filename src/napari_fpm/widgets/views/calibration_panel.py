@@ -18,7 +18,7 @@ NOT_YET = "Every run first finds the true LED positions, pupil and focus from th
 class CalibrationPanel(QWidget):
     def __init__(self, reconstruction: Reconstruction, run_flipped: Callable[[], None]) -> None:
         super().__init__()
-        self.reconstruction, self.plot, self.summary = reconstruction, Plot(210), Text()
+        self.reconstruction, self.plot, self.summary = reconstruction, Plot(190), Text()
         self.plot.setToolTip("Each LED's angle, as (na_x, na_y)")
         self.moves = self.plot.plot(pen=pg.mkPen(FAINT), connect="pairs")
         self.pupil = self.plot.plot(pen=pg.mkPen(DARK))
@@ -28,7 +28,7 @@ class CalibrationPanel(QWidget):
         self.flip = Button("Flip 180° and run", "Turn the board by 180°, which negates the phase", run_flipped)
         self.save = Button("Save calibrated setup…", "Start the next acquisition from what was found", self._save)
         stack_up(
-            self, self.plot, self.key, self.summary, row(self.calibrate, self.flip), self.save, margin=4
+            self, self.plot, self.key, row(self.calibrate, self.flip), self.save, self.summary, margin=4
         ).addStretch()
         for signal in (
             reconstruction.shown.changed,

@@ -36,7 +36,8 @@ class Text(QLabel):
 
     def say(self, text: str, colour: str | None = None) -> None:
         self.setText(text)
-        self.setStyleSheet(f"color: {colour}" if colour else "")
+        if (style := f"color: {colour}" if colour else "") != self.styleSheet():  # setting it always redraws
+            self.setStyleSheet(style)
         if self.parent() or not text:  # without a parent, it would open as a window
             self.setVisible(bool(text))
 

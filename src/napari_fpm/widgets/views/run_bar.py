@@ -65,14 +65,14 @@ class RunBar(QWidget):
         if busy:
             return
         self.stage.say("")
-        self.bar.setRange(0, 0)
+        self.bar.reset()
         try:
             expected = forecast(self.reconstruction.job())
         except FpmError as error:
             self.expectation.say([str(error)], TROUBLE if self.reconstruction.session.acquisition else FAINT)
             self.run.setEnabled(False)
         else:
-            self.expectation.say([f"Run will make {expected}" + " It needs a file." * expected.needs_file], FAINT)
+            self.expectation.say([f"Next run: {expected}" + " It needs a file." * expected.needs_file], FAINT)
             self.run.setEnabled(True)
 
     def _on_event(self, event: object) -> None:
@@ -80,7 +80,8 @@ class RunBar(QWidget):
             count = f", {event.done} of {event.total}" if event.total > 1 else ""
             left = f", {duration_text(event.remaining_s)} left" if event.remaining_s else ""
             self.stage.say(f"{event.stage}{count}{left}")
-            self.bar.setRange(0, event.total if event.total > 1 else 0)
+            # Never the animated "busy" bar: without a GPU, redrawing the window for it takes a whole core.
+            self.bar.setRange(0, event.total or 1)
             self.bar.setValue(event.done)
         elif isinstance(event, Note):
             self.outcome.say([event.text])

@@ -66,7 +66,7 @@ class SetupPanel(QWidget):
         self.save = Button("Save setup…", "An fpm.toml beside the stack fills in this form next time", self._save)
         folds = [Fold(title, form) for title, form in rare.items()]
         layout = stack_up(
-            self, self.fourier, *common, *self.boards.values(), self.table, *folds, row(self.load, self.save), margin=4
+            self, self.fourier, row(self.load, self.save), *common, *self.boards.values(), self.table, *folds, margin=4
         )
         layout.setSpacing(3)
         layout.addStretch()
