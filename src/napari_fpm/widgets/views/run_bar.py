@@ -80,7 +80,7 @@ class RunBar(QWidget):
             count = f", {event.done} of {event.total}" if event.total > 1 else ""
             left = f", {duration_text(event.remaining_s)} left" if event.remaining_s else ""
             self.stage.say(f"{event.stage}{count}{left}")
-            # Never the animated "busy" bar: without a GPU, redrawing the window for it takes a whole core.
+            # Never the animated "busy" bar, whose constant redrawing would compete with the solver.
             self.bar.setRange(0, event.total or 1)
             self.bar.setValue(event.done)
         elif isinstance(event, Note):
