@@ -21,6 +21,7 @@ _HOMES = {
     "save_result": "io.results",
     "save_setup": "io.setup_file",
     "stack_from_array": "io.stacks",
+    "thinned": "thinning",
 }
 __all__ = list(_HOMES)
 

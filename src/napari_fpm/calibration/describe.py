@@ -56,6 +56,8 @@ def _objective(stated: Setup, found: Setup) -> list[str]:
         lines.append(f"The defocus is {after.defocus_um:+.1f} µm, not {before.defocus_um:+g} µm.")
     if np.hypot(*np.subtract(after.focus_tilt_um_per_mm, before.focus_tilt_um_per_mm)) >= 1:
         lines.append("The focus tilts by {:+.0f} µm per mm in x and {:+.0f} in y.".format(*after.focus_tilt_um_per_mm))
+    if after.pupil_edge_na != before.pupil_edge_na:
+        lines.append(f"The pupil's edge is soft, over {after.pupil_edge_na:.4f} in NA.")
     if after.pupil_shift_na_per_mm != before.pupil_shift_na_per_mm:
         lines.append(f"The pupil shifts over the field by {after.pupil_shift_na_per_mm:+.4f} in NA per mm.")
     terms = np.array(after.aberrations_rad)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy import stats
+from scipy.spatial import KDTree
 
 from napari_fpm.calibration.probe import Probe
 from napari_fpm.calibration.response import FLOOR_IN_NOISES
@@ -13,6 +14,7 @@ from napari_fpm.optics.geometry import illumination_na
 from napari_fpm.optics.setup import GridBoard, Setup
 
 ESCAPE = "To reconstruct with the setup as it stands, turn calibration off (--no-calibrate)."
+UNLIT = 0.03
 FEWEST_FRAMES = 12  # with fewer, the pattern of brightness proves nothing
 
 
@@ -55,6 +57,17 @@ def check_pattern(survey: Survey, setup: Setup) -> None:
         raise shuffled("The brightest frames do not come from neighbouring LEDs.")
 
 
+def unlit_frames(survey: Survey, setup: Setup) -> np.ndarray:
+    """(frame,) whether a frame is both darker and emptier by far than those of all the LEDs around it."""
+    if len(setup.frame_of_led) != setup.frame_count or setup.frame_count < 9:
+        return np.zeros(setup.frame_count, bool)
+    na = illumination_na(setup)
+    around = KDTree(na).query(na, 5)[1][:, 1:]
+    detail, inside = np.sqrt(survey.variances.mean((1, 2))), np.hypot(*na.T) < 0.85 * setup.microscope.objective_na
+    darker = survey.brightness < UNLIT * np.where(inside, 1, survey.brightness[around].min(1))
+    return survey.usable & darker & (detail < 4 * UNLIT * detail[around].min(1))
+
+
 def wrong_order(stated: Setup, better: Setup) -> FpmError:
     before, after = stated.illumination.model_dump(), better.illumination.model_dump()
     keys = ", ".join(f"{key} = {after[key]!r}" for key in ("order", "rows", "columns") if after[key] != before[key])
@@ -84,4 +97,4 @@ def with_other_values(probe: Probe, setup: Setup) -> Probe:
     intensity = intensity**2 if setup.frames.values == "intensity" else np.sqrt(intensity)
     intensity -= np.quantile(intensity[probe.inner[np.argmin(intensity[probe.inner].mean((1, 2)))]], 0.02)
     amplitudes = np.sqrt(np.maximum(intensity, 0) + floor) * np.sign(probe.amplitudes)
-    return replace(probe, amplitudes=amplitudes.astype(np.float32), _searching=None)
+    return replace(probe, amplitudes=amplitudes.astype(np.float32))

@@ -22,9 +22,9 @@ def over_the_field(
     probes: list[Probe], first: Hypothesis, freedom: Freedom, engine: Engine
 ) -> tuple[Hypothesis, tuple[LocalPupil, ...]]:
     """Refine on the other probes what was found on the first, and fit the trends through them all."""
-    if len(probes) == 1:
+    if len(probes) == 1 or probes[0].sparse:
         return first, ()
-    freedom = replace(freedom, motions=min(freedom.motions, 2), leds=False)
+    freedom = replace(freedom, motions=min(freedom.motions, 2))
     found = [first, *engine.map(partial(_refine_locally, first, freedom), probes[1:])]
     points = np.array([probe.point_um for probe in probes])
     pupils = np.array([_pupil(guess.setup, point) for guess, point in zip(found, points, strict=True)])

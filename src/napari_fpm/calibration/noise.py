@@ -3,9 +3,11 @@
 from functools import cache
 
 import numpy as np
+import torch
 from scipy import fft, ndimage, stats
 
 LOW, MIDDLE = 0.05, 0.4  # the quantiles from which a frame's background is read
+PATCH_PX = 8
 
 
 def darkest_quarter(means: np.ndarray) -> np.ndarray:
@@ -23,25 +25,33 @@ def read_noise(frames: np.ndarray) -> float:
 
 
 def backgrounds(frames: np.ndarray, noise: float, dark: np.ndarray) -> np.ndarray:
-    """Camera offset plus stray light of each (frame, pixel) row, of which the `dark` are dark-field frames.
+    """Camera offset plus stray light of each of (frame, y, x), of which the `dark` are dark-field frames.
 
     Scattered light is speckle, whose intensity is exponential and so comes close to zero all over a frame. Two low
     quantiles then give both the speckle's mean and the level that it stands on.
     """
     if not dark.any():
         return np.zeros(len(frames), np.float32)
-    ordered = np.sort(frames, axis=1)  # NaN sorts last
+    step = 3 if min(frames.shape[1:]) >= 64 else 1
+    ordered = np.sort(frames[:, ::step, ::step].reshape(len(frames), -1), axis=1)  # NaN sorts last
     last = np.maximum(np.isfinite(ordered).sum(1) - 1, 0)
     low, middle = (np.nan_to_num(ordered[np.arange(len(frames)), (q * last).astype(int)]) for q in (LOW, MIDDLE))
     spreads, lows = _speckle_quantiles()
     spread = (middle - low) / noise
     own = low - noise * (np.interp(spread, spreads, lows) + np.maximum(spread - spreads[-1], 0) * lows[-1] / spreads[-1])
+    own = np.minimum(own, _darkest_patches(frames, noise))
     # Strong speckle blurs the reading, so such frames lean towards the level that the weakest ones share.
     weakest = np.flatnonzero(dark)[darkest_quarter((middle - low)[dark])]
     shared = np.median(own[weakest])
     scatter, doubt = 1.5 * np.median(np.abs(own[weakest] - shared)), 0.1 * (middle - low) + 1e-30
     lean = dark / (1 + (doubt / np.maximum(scatter, np.abs(own - shared) - 2 * doubt).clip(1e-3 * doubt)) ** 2)
     return (shared + lean * (own - shared)).astype(np.float32)
+
+
+def _darkest_patches(frames: np.ndarray, noise: float) -> np.ndarray:
+    """A bound on each background that holds for coarsely quantised or clipped noise too, where quantiles mislead."""
+    patches = torch.nn.functional.avg_pool2d(torch.from_numpy(frames), PATCH_PX).flatten(1)
+    return (patches.nanquantile(0.1, 1) + 1.28 * noise / PATCH_PX).nan_to_num(np.inf).numpy()
 
 
 def hot_pixels(dark_frames: np.ndarray, noise: float) -> np.ndarray:

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 
 from napari_fpm.calibration import pose
-from napari_fpm.calibration.probe import Probe
+from napari_fpm.calibration.probe import SPARSE_SMOOTHING, Probe
 from napari_fpm.methods import epie
 from napari_fpm.methods.base import Estimate, finish
-from napari_fpm.methods.fit import Unknowns, fit
+from napari_fpm.methods.fit import fit
 from napari_fpm.methods.options import EpieOptions
+from napari_fpm.methods.unknowns import Unknowns
 from napari_fpm.methods.weights import reweighted
 from napari_fpm.optics.forward import Optics
 from napari_fpm.optics.setup import Setup
-from napari_fpm.tune import P
 
 START = EpieOptions(iterations=4, recover_pupil=False)
 
@@ -35,21 +35,23 @@ class Freedom:
     leds: bool = False
 
 
+@torch.no_grad()
 def solve(
     probe: Probe, guess: Hypothesis, freedom: Freedom, frames: np.ndarray | None = None, steps: tuple[int, ...] = (8, 16)
 ) -> Estimate:
     """From scratch, so that hypotheses compare fairly. Frames are weighted afresh before each run of steps."""
     tiles = probe.tiles(guess.setup, guess.gains, frames)
     motions = torch.tensor(_motions(probe, guess, freedom, frames), dtype=torch.float32)[None]
-    expected = torch.tensor(probe.response.gains)[slice(None) if frames is None else frames].clamp(min=1)
+    expected = torch.tensor(expected_gains(probe, guess), dtype=torch.float32)[slice(None) if frames is None else frames]
     unknowns = Unknowns(
-        smoothing=P('cs',1.0),
-        aberrations=slice(freedom.aberrations) if freedom.aberrations else None,
+        aberrations=freedom.aberrations,
         expected_gains=expected[None] if freedom.gains else None,
         radius=freedom.motions == 4,
         motions=motions if freedom.motions else None,
         leds=tiles.optics.on_edge() | freedom.leds,
     )
+    if probe.sparse:
+        unknowns = replace(unknowns, sparse_smoothing=SPARSE_SMOOTHING, slow_phase=False)
     estimate = finish(epie.solve(tiles, START))
     for count in steps:
         estimate = finish(fit(tiles, reweighted(tiles, estimate), unknowns, count))
@@ -78,7 +80,19 @@ def refined(
     if freedom.gains:
         chosen = slice(None) if frames is None else frames
         gains[chosen] *= _relative_gains(probe, guess, estimate, chosen)
+        unfitted = gains > 0
+        unfitted[chosen] = False
+        gains[unfitted] = expected_gains(probe, Hypothesis(setup, gains))[unfitted]
     return replace(guess, setup=setup, gains=gains)
+
+
+def expected_gains(probe: Probe, guess: Hypothesis) -> np.ndarray:
+    """The exposures, with the factor that the strongest dark-field frames share: labs often expose those apart."""
+    nominal, optics = np.maximum(probe.response.gains, 1), probe.optics(guess.setup)
+    lit = optics.inside()[0].numpy() | _on_edge(optics)
+    dark = np.bincount(optics.frame_of_led, lit) == 0
+    strongest = probe.inner[dark[probe.inner]]
+    return nominal * np.where(dark, np.median((guess.gains / nominal)[strongest]) if len(strongest) else 1, 1)
 
 
 def _on_edge(optics: Optics) -> np.ndarray:

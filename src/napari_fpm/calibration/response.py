@@ -30,7 +30,7 @@ def measure_response(source: Source, setup: Setup, survey: Survey, window: Regio
     darkest = noise.darkest_quarter(survey.brightness[frames] * exposures(setup)[frames])
     read_noise = noise.read_noise(filled(values[darkest]))
     dark = survey.brightness[frames] < DARK_FIELD
-    offset = float(np.median(noise.backgrounds(values.reshape(len(frames), -1), read_noise + 1e-30, dark)))
+    offset = float(np.median(noise.backgrounds(values, read_noise + 1e-30, dark)))
 
     middle, bright = survey.area.around(survey.area.center, (CLEAR_SAMPLE_PX,) * 2), survey.bright[:25]
     image = np.zeros(middle.shape, np.float32)
@@ -39,7 +39,7 @@ def measure_response(source: Source, setup: Setup, survey: Survey, window: Regio
     for frame in bright[:, None]:
         lit = filled(source.intensities(setup, middle, source.store.read(middle, frame), frame))[0] - offset
         image += lit / np.float32(exposures(setup)[frame[0]] * leds[frame[0]] * len(bright))
-    clear = _clear_level(image)
+    clear = clear_level(image)
     if not clear > 0:
         raise FpmError("No frame is brighter than the camera's offset. Check that the LEDs were lit.")
     if source.blank:
@@ -60,7 +60,7 @@ def _bright_leds(setup: Setup) -> np.ndarray:
     return np.maximum(np.bincount(setup.frame_of_led, coverage(setup).bright), 1)
 
 
-def _clear_level(image: np.ndarray) -> float:
+def clear_level(image: np.ndarray) -> float:
     """The brightest level that a good part of the image shares."""
     values = ndimage.uniform_filter(image, 3).ravel()
     top = float(np.quantile(values, 0.995))
@@ -88,7 +88,7 @@ def measure(source: Source, setup: Setup, response: Response, window: Region) ->
     usable = gains > 0
     brightness = (means - means[usable].min() * (means[usable].min() < 0.8 * means.max())) / np.where(usable, gains, 1)
     dark = usable & (brightness < DARK_FIELD * max(brightness[usable].max(), 0.2))
-    background = noise.backgrounds(sparse, response.noise, dark)
+    background = noise.backgrounds(values, response.noise, dark)
     values -= background[:, None, None]
     if dark.sum() >= 4:
         darkest = np.flatnonzero(dark)[noise.darkest_quarter(means[dark])]

@@ -40,7 +40,9 @@ def other_orientations(setup: Setup) -> list[Setup]:
     return [moved(setup, Move(mirrored, turn)) for mirrored, turn in ((True, 0), (True, 90), (False, 90))]
 
 
-def nudged_board(probe: Probe, start: Candidate, engine: Engine) -> Candidate:
+def nudged_board(
+    probe: Probe, start: Candidate, engine: Engine, amounts: tuple[float, ...] = (0.25, 0.25, 0.12, 0.06, 0.03)
+) -> Candidate:
     """For stacks whose spectra show no circles: walk the pose and the pupil's radius downhill."""
     radius = start.setup.microscope.objective_na
 
@@ -49,7 +51,7 @@ def nudged_board(probe: Probe, start: Candidate, engine: Engine) -> Candidate:
             return setup.with_microscope(objective_na=min(setup.microscope.objective_na * (1 + amount / 2), 0.99))
         return moved(setup, small_move(np.eye(4)[axis] * amount * (radius if axis < 2 else 0.4)))
 
-    return _walk(probe, start, [partial(change, axis) for axis in range(5)], (0.25, 0.25, 0.12, 0.06, 0.03), engine)
+    return _walk(probe, start, [partial(change, axis) for axis in range(5)], amounts, engine)
 
 
 def nudged_pupil(probe: Probe, start: Candidate, engine: Engine) -> Candidate:

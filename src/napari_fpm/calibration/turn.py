@@ -2,12 +2,27 @@
 
 import numpy as np
 
+from napari_fpm.calibration.pose import move_between
+from napari_fpm.calibration.probe import Probe
+from napari_fpm.calibration.record import flipped
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.optics.geometry import illumination_na
 from napari_fpm.optics.setup import Setup
 
 NEAR_EDGE = 0.15  # pupil radii
 CLEAR_SLOPE = 0.12  # change of brightness across the field, relative to a bright frame's
+
+
+def right_way_up(probe: Probe, survey: Survey, found: Setup) -> tuple[Setup, int]:
+    """The setup or its turn by 180°, and what the half-bright frames said of the first."""
+    if evidence := half_bright_evidence(survey, found):
+        return flipped(found) if evidence < 0 else found, evidence
+    move = move_between(probe.stated, found)
+    if move.mirrored or abs(move.rotation_deg) > 45:
+        # Neither turn is the stated one. The wrong one must bend the sample's phase to undo the wave's curvature.
+        other = flipped(found)
+        return other if probe.unexplained(other) < 0.97 * probe.unexplained(found) else found, 0
+    return found, 0
 
 
 def half_bright_evidence(survey: Survey, setup: Setup) -> int:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -34,6 +34,8 @@ def reconstruct(
     region: arguments.RegionText = None,
     defocus: Annotated[str | None, typer.Option(help="Focus by hand in µm, or first:last:step for a z stack.")] = None,
     exclude: Annotated[str | None, typer.Option(help="Frames to leave out, from 0, as 110,111.")] = None,
+    thin: Annotated[int | None, typer.Option(help="Use only this many frames, spread over the aperture.")] = None,
+    weights: Annotated[Path | None, typer.Option(help="A learned method's weights, from napari-fpm train.")] = None,
     colour: Annotated[bool, typer.Option("--colour", help="The inputs are the colours of one picture.")] = False,
     zarr: Annotated[bool, typer.Option("--zarr", help="Write a batch as OME-Zarr instead of OME-TIFF.")] = False,
     frame_axis: arguments.FrameAxis = None,
@@ -45,8 +47,11 @@ def reconstruct(
     """Reconstruct high-resolution intensity and phase."""
     from napari_fpm.io.stacks import as_colours, open_stacks
     from napari_fpm.job import Job, without_frames
+    from napari_fpm.thinning import thinned
 
-    options = arguments.parse_settings(option or []) | ({} if iterations is None else {"iterations": iterations})
+    options: dict[str, Any] = dict(arguments.parse_settings(option or []))
+    options |= {} if iterations is None else {"iterations": iterations}
+    options |= {"weights": weights} if weights else {}
     template = Job(
         stacks=(),
         method=method.lower(),
@@ -64,6 +69,7 @@ def reconstruct(
 
     def job_for(paths: list[Path], target: Path) -> Job:
         stacks = [without_frames(stack, left_out) for path in paths for stack in open_stacks(path, setup, frame_axis)]
+        stacks = stacks if thin is None else [thinned(stack, thin) for stack in stacks]
         return replace(template, stacks=tuple(as_colours(stacks) if len(paths) > 1 else stacks), output=target)
 
     # Three stacks into one file can only be its colours.

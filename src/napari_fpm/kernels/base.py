@@ -21,7 +21,7 @@ class Levels:
 
     weight: Tensor
     gain: Tensor  # the LED's brightness times the exposure
-    floor: Tensor  # stray light, plus the noise floor that was added to the measurement
+    floor: Tensor  # the noise floor that was added to the measurement
     limit: Tensor  # amplitude error beyond which a pixel counts linearly
 
     def select(self, frames: np.ndarray) -> Self:
@@ -40,7 +40,6 @@ class Derivatives:
     spectrum: Tensor
     pupil: Tensor
     gain: Tensor
-    floor: Tensor
     na: Tensor
     radius_na: Tensor
 
@@ -57,9 +56,6 @@ class Swept:
 
 class Kernel(Protocol):
     """Holds a batch's measured amplitudes: positive where measured, 0 where not, and -a for "at least a"."""
-
-    def select(self, frames: np.ndarray) -> "Kernel":
-        """Only these frames, in the order given."""
 
     def differentiate(
         self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, slopes: Tensor

@@ -1,8 +1,6 @@
 """The kernel for CPUs: lays tensors out for the fused pass, and calls it tile by tile."""
 
-import copy
 from functools import lru_cache
-from typing import Self
 
 import numpy as np
 import torch
@@ -20,12 +18,6 @@ class FusedKernel:
     def __init__(self, measured: Tensor) -> None:
         strips = pad(measured, (0, 0, 0, -measured.shape[2] % LANES)).unflatten(2, (-1, LANES))
         self._measured = strips.transpose(-1, -2).flatten(1).numpy()
-        self._stored_frame = np.arange(measured.shape[1])
-
-    def select(self, frames: np.ndarray) -> Self:
-        chosen = copy.copy(self)
-        chosen._stored_frame = self._stored_frame[frames]
-        return chosen
 
     def differentiate(
         self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, slopes: Tensor
@@ -40,7 +32,6 @@ class FusedKernel:
             spectrum=gradient,
             pupil=2 * by_pupil,
             gain=(weight * sums[..., 2]).float(),
-            floor=(weight * sums[..., 3]).float(),
             na=(leds[..., :2] / torch.tensor(optics.grid.step_na)).flip(-1).float(),
             radius_na=leds[..., 2].sum(1).float(),
         )
@@ -76,7 +67,7 @@ class FusedKernel:
         pupil, slopes = pad(pupil, padding).contiguous(), pad(slopes, padding).movedim(1, -1).contiguous()
         by_pupil, lighting = torch.zeros_like(pupil), torch.zeros(pupil.shape)
         led_sums = torch.zeros(*corners.shape[:2], 3, dtype=torch.float64)
-        frame_sums = torch.zeros(*levels.gain.shape, 4, dtype=torch.float64)
+        frame_sums = torch.zeros(*levels.gain.shape, 3, dtype=torch.float64)
         counts = np.bincount(optics.frame_of_led)
         leds, first_led = np.argsort(optics.frame_of_led, kind="stable"), np.r_[0, counts.cumsum()]
         scratch, stacked = _scratch(layout, int(counts.max())), levels.stacked()
@@ -91,7 +82,6 @@ class FusedKernel:
                 leds,
                 first_led,
                 self._measured[n],
-                self._stored_frame,
                 stacked[n].numpy(),
             )
             sums = fused.Sums(
@@ -125,6 +115,7 @@ def _layout(grid: Grid) -> fused.Layout:
         pitch=(max(grid.samples) + LANES * n + 1) * fft.ROW,
         step_y=grid.step_na[0],
         step_x=grid.step_na[1],
+        sharpness=1 / grid.edge_na,
         box_y=box_y,
         box_x=np.pad(box_x, (0, -len(box_x) % LANES), constant_values=10),
         plan_y=fft.plan(grid.samples[0]),

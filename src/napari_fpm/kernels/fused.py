@@ -45,6 +45,7 @@ class Layout(NamedTuple):
     pitch: int  # floats between strips in the scratch buffers
     step_y: float
     step_x: float
+    sharpness: float  # 1 / width of the aperture's edge
     box_y: np.ndarray  # NA of the box's rows
     box_x: np.ndarray  # NA of its columns; far outside the pupil where they only pad a strip
     plan_y: Plan
@@ -74,8 +75,7 @@ class Tile(NamedTuple):
     fractions: np.ndarray  # (LED, yx)
     leds: np.ndarray  # sorted by frame
     first_led: np.ndarray  # (frame + 1,) into `leds`
-    measured: np.ndarray  # by (stored frame, window strip, x, lane)
-    stored_frame: np.ndarray  # (frame,)
+    measured: np.ndarray  # by (frame, window strip, x, lane)
     levels: np.ndarray  # (frame, [weight, gain, floor, limit])
 
 
@@ -83,10 +83,10 @@ class Sums(NamedTuple):
     """Outputs, all added to. Derivatives by complex numbers are by their conjugates."""
 
     spectrum: np.ndarray  # may be the tile's own spectrum, which makes the pass sequential
-    pupil: np.ndarray  # empty to skip it and the two below
+    pupil: np.ndarray  
     pupil_lighting: np.ndarray  # Σ weight |lens · spectrum|²
     leds: np.ndarray  # (LED, [by fraction y, by fraction x, by radius])
-    frames: np.ndarray  # (frame, [misfit, squared error, by gain, by floor]), not weighted
+    frames: np.ndarray  # (frame, [misfit, squared error, by gain]), not weighted
 
 
 @compiled
@@ -94,7 +94,7 @@ def _image(layout: Layout, scratch: Scratch, tile: Tile, led: int, slot: int) ->
     """Crop, apply the pupil, and transform along y."""
     fraction_y, fraction_x = tile.fractions[led, 0], tile.fractions[led, 1]
     corner = tile.corners[led, 0] * layout.spectrum_width + tile.corners[led, 1]
-    fractions, sharpness = pair(fraction_y, fraction_x), 1 / max(layout.step_y, layout.step_x)
+    fractions, sharpness = pair(fraction_y, fraction_x), layout.sharpness
     for strip in range(layout.box_strips):
         x = load(layout.box_x, strip * LANES) + fraction_x * layout.step_x
         for row in range(layout.box_height):
@@ -135,8 +135,8 @@ def _compare(layout: Layout, scratch: Scratch, tile: Tile, sums: Sums, frame: in
                 store(scratch.factors, x * LANES, load(scratch.factors, x * LANES) + dot(field, field))
 
     gain, floor, limit = tile.levels[frame, 1] / n**2, tile.levels[frame, 2], tile.levels[frame, 3]
-    measured_at = (tile.stored_frame[frame] * layout.window_strips + strip) * layout.width * LANES
-    misfit = squares = by_gain = by_floor = repeat(0.0)
+    measured_at = (frame * layout.window_strips + strip) * layout.width * LANES
+    misfit = squares = by_gain = repeat(0.0)
     for x in range(layout.width):
         intensity, measured = load(scratch.factors, x * LANES), load(tile.measured, measured_at + x * LANES)
         amplitude = sqrt(intensity * gain + floor)
@@ -145,12 +145,11 @@ def _compare(layout: Layout, scratch: Scratch, tile: Tile, sums: Sums, frame: in
         clipped = if_less(error, -limit, -limit, if_less(error, limit, error, limit))
         factor = clipped / amplitude
         misfit = misfit + clipped * (error + error - clipped)
-        squares, by_gain, by_floor = squares + error * error, by_gain + factor * intensity, by_floor + factor
+        squares, by_gain = squares + error * error, by_gain + factor * intensity
         store(scratch.factors, x * LANES, factor)
     sums.frames[frame, 0] += total(misfit)
     sums.frames[frame, 1] += total(squares)
     sums.frames[frame, 2] += total(by_gain) / n**2
-    sums.frames[frame, 3] += total(by_floor)
 
     for mode in range(modes):
         clear(scratch.strip, 0, 0, layout.left * n)
@@ -173,7 +172,7 @@ def _return(
 ) -> None:
     """Send the error back along y, and hand it to the spectrum, the pupil and the LED's position."""
     corner = tile.corners[led, 0] * layout.spectrum_width + tile.corners[led, 1]
-    scale, sharpness = weight / (layout.plan_y.size * layout.plan_x.size), 1 / max(layout.step_y, layout.step_x)
+    scale, sharpness = weight / (layout.plan_y.size * layout.plan_x.size), layout.sharpness
     by_fractions, by_radius = pair(0.0, 0.0), repeat(0.0)
     for strip in range(layout.box_strips):
         origin = (slot * layout.box_strips + strip) * layout.pitch
@@ -186,17 +185,16 @@ def _return(
             in_spectrum = 2 * (corner + row * layout.spectrum_width) + strip * ROW
             lens, pupil = load_complex(scratch.lenses, origin + row * ROW), load_interleaved(tile.pupil, in_box)
             error = conj(load_complex(scratch.errors, origin + layout.box_y_rows[row]) * lens) * scale
-            if len(sums.pupil):
-                seen, passed = load_interleaved(tile.spectrum, in_spectrum), dot(lens, lens)
-                store_interleaved(sums.pupil, in_box, load_interleaved(sums.pupil, in_box) + error * conj(seen))
-                lighting = load(sums.pupil_lighting, in_box // 2) + passed * dot(seen, seen) * weight
-                store(sums.pupil_lighting, in_box // 2, lighting)
-                y, wave = repeat(layout.box_y[row] + tile.fractions[led, 0] * layout.step_y), seen * pupil
-                # Only the soft edge feels the aperture move.
-                on_edge = if_less(1e-14, passed, if_less(passed, 0.99999, dot(error, wave) / sqrt(passed), 0.0), 0.0)
-                outwards = pair(y * layout.step_y, x * layout.step_x) * (on_edge / sqrt(x * x + y * y + 1e-12))
-                by_fractions = by_fractions + load_interleaved(tile.slopes, in_box) * dot(error, times_i(wave))
-                by_fractions, by_radius = by_fractions - outwards * sharpness, by_radius + on_edge * sharpness
+            seen, passed = load_interleaved(tile.spectrum, in_spectrum), dot(lens, lens)
+            store_interleaved(sums.pupil, in_box, load_interleaved(sums.pupil, in_box) + error * conj(seen))
+            lighting = load(sums.pupil_lighting, in_box // 2) + passed * dot(seen, seen) * weight
+            store(sums.pupil_lighting, in_box // 2, lighting)
+            y, wave = repeat(layout.box_y[row] + tile.fractions[led, 0] * layout.step_y), seen * pupil
+            # Only the soft edge feels the aperture move.
+            on_edge = if_less(1e-14, passed, if_less(passed, 0.99999, dot(error, wave) / sqrt(passed), 0.0), 0.0)
+            outwards = pair(y * layout.step_y, x * layout.step_x) * (on_edge / sqrt(x * x + y * y + 1e-12))
+            by_fractions = by_fractions + load_interleaved(tile.slopes, in_box) * dot(error, times_i(wave))
+            by_fractions, by_radius = by_fractions - outwards * sharpness, by_radius + on_edge * sharpness
             update = load_interleaved(sums.spectrum, in_spectrum) + error * conj(pupil) * step
             store_interleaved(sums.spectrum, in_spectrum, update)
     sums.leds[led, 0] += 2 * total(dot(by_fractions, pair(1.0, 0.0)))

@@ -1,7 +1,6 @@
 """The kernel for any torch device, written with the forward model's own pieces."""
 
 from dataclasses import replace
-from typing import Self
 
 import numpy as np
 import torch
@@ -15,20 +14,16 @@ FRAMES_AT_ONCE = 16  # bounds the memory that autograd holds
 
 
 class TorchKernel:
-    def __init__(self, measured: Tensor, stored_frame: np.ndarray | None = None) -> None:
+    def __init__(self, measured: Tensor) -> None:
         self._measured = measured
-        self._stored_frame = np.arange(measured.shape[1]) if stored_frame is None else stored_frame
-
-    def select(self, frames: np.ndarray) -> Self:
-        return type(self)(self._measured, self._stored_frame[frames])
 
     def differentiate(
         self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, slopes: Tensor
     ) -> Derivatives:
-        inputs = spectrum, pupil, levels.gain, levels.floor, optics.na, optics.radius_na
+        inputs = spectrum, pupil, levels.gain, optics.na, optics.radius_na
         leaves = [tensor.detach().requires_grad_() for tensor in inputs]
-        spectrum, pupil, gain, floor, na, radius_na = leaves
-        optics, levels = replace(optics, na=na, radius_na=radius_na), replace(levels, gain=gain, floor=floor)
+        spectrum, pupil, gain, na, radius_na = leaves
+        optics, levels = replace(optics, na=na, radius_na=radius_na), replace(levels, gain=gain)
         misfits, squares, gradients = [], [], [torch.zeros_like(leaf) for leaf in leaves]
         for frames in np.array_split(np.arange(optics.frame_count), -(-optics.frame_count // FRAMES_AT_ONCE)):
             with torch.enable_grad():
@@ -71,7 +66,7 @@ class TorchKernel:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Each tile's misfit, each frame's squared error, and each pixel's error relative to its amplitude."""
         weight, gain, floor, limit = levels.stacked()[..., None, None].unbind(2)
-        measured = self._measured[:, self._stored_frame[frames]]
+        measured = self._measured[:, frames]
         amplitude = (gain * forward.detect(optics, fields) + floor).sqrt()
         error = amplitude - measured.abs()
         error = torch.where(measured > 0, error, error.clamp(max=0))

@@ -7,12 +7,13 @@ Importing this package does not import torch.
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 
 from napari_fpm.errors import FpmError
-from napari_fpm.methods.options import AutoOptions, EpieOptions, GradientOptions, Options
+from napari_fpm.methods import options
+from napari_fpm.methods.options import Options
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,13 @@ class Method:
     function: str  # module and name within this package
     options: type[Options]
     passes: float  # typical cost of a tile, in passes over its frames; for the forecast
-    learned: bool = False
+    network: Literal["cdip", "dmftn"] | None = None  # whose trained weights it needs
+    prior: bool = False  # has a network, though no weights
+
+    @property
+    def learned(self) -> bool:
+        """Whether a network shapes the result, so that two reconstructions can agree for no reason in the data."""
+        return self.prior or self.network is not None
 
     @property
     def solve(self) -> Callable:
@@ -29,9 +36,13 @@ class Method:
 
 
 METHODS = {
-    "auto": Method("auto.solve", AutoOptions, 55),
-    "epie": Method("epie.solve", EpieOptions, 22),
-    "gradient": Method("gradient.solve", GradientOptions, 140),
+    "auto": Method("auto.solve", options.AutoOptions, 55),
+    "epie": Method("epie.solve", options.EpieOptions, 22),
+    "gradient": Method("gradient.solve", options.GradientOptions, 140),
+    "cdip-lo": Method("cdip.learned_and_optimized", options.CdipOptions, 3000, "cdip"),
+    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, 200, "cdip"),
+    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, 6000, prior=True),
+    "dmftn": Method("dmftn.solve", options.DmftnOptions, 25, "dmftn"),
 }
 
 

@@ -13,6 +13,7 @@ from napari_fpm.kernels.base import Kernel, Levels
 from napari_fpm.kernels.cpu import FusedKernel
 from napari_fpm.kernels.portable import TorchKernel
 from napari_fpm.optics import forward
+from napari_fpm.optics.coverage import SPARSE_OVERLAP, overlap
 from napari_fpm.optics.forward import Optics
 from napari_fpm.progress import check_cancelled
 
@@ -26,7 +27,6 @@ class FrameStatistics:
     pixels: Tensor  # how many were measured
     power: Tensor  # mean square, floor included
     variance: Tensor
-    inverse_power: Tensor  # mean of 1 / square
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,12 @@ class Tiles:
     @classmethod
     def of(cls, optics: Optics, measured: Tensor, levels: Levels) -> Self:
         sparse = measured[..., ::2, ::2].abs().flatten(2)  # a quarter of the pixels is plenty
-        known = sparse > 0
-        count = known.sum(2).clamp(min=1)
-        power, mean = (sparse**2).sum(2) / count, sparse.sum(2) / count
-        inverse = (known / (sparse**2).clamp(min=levels.floor[..., None])).sum(2) / count
+        count = sparse.sign().sum(2).clamp(min=1)
+        power, mean = sparse.norm(dim=2) ** 2 / count, sparse.sum(2) / count
         pixels = count * (measured[0, 0].numel() / sparse.shape[2])
-        statistics = FrameStatistics(pixels, power, (power - mean**2).clamp(min=0), inverse)
+        statistics = FrameStatistics(pixels, power, (power - mean**2).clamp(min=0))
         kernel = FusedKernel(measured) if measured.device.type == "cpu" else TorchKernel(measured)
         return cls(optics, measured, levels, statistics, kernel)
-
-    def select(self, frames: np.ndarray, margin_na: float = 0.0) -> Self:
-        """Only these frames, on the smallest spectrum that holds them with room to move by `margin_na`."""
-        optics = self.optics.select(frames)
-        optics = replace(optics, grid=optics.grid.holding(np.abs(optics.na.cpu().numpy()) + margin_na))
-        statistics = FrameStatistics(*(getattr(self.statistics, f.name)[:, frames] for f in fields(FrameStatistics)))
-        levels, kernel = self.levels.select(frames), self.kernel.select(frames)
-        return type(self)(optics, self.measured[:, frames], levels, statistics, kernel)
 
     @cached_property
     def signal(self) -> Tensor:
@@ -71,13 +61,16 @@ class Tiles:
         Doubted are frames on the pupil's edge, and those that are dark where the geometry says bright, or the reverse.
         """
         optics, signal = self.optics, self.signal * (self.levels.weight > 0)
-        frame = torch.as_tensor(optics.frame_of_led, device=signal.device)
-        inside = (optics.na.norm(dim=-1) < optics.radius_na[:, None]).float()
-        lit, edge = (torch.zeros_like(signal).index_add(1, frame, leds) for leds in (inside, optics.on_edge().float()))
+        lit, edge = optics.by_frame(optics.inside()), optics.by_frame(optics.on_edge())
         relative = signal / lit.clamp(min=1)
         relative = relative / relative.amax(1, keepdim=True).clamp(min=1e-20)
         doubted = (edge > 0) | torch.where(lit > 0, relative < 0.3, relative > 0.6)
         return torch.where(doubted, DOUBTED, 1.0)
+
+    @cached_property
+    def sparse(self) -> bool:
+        used = self.levels.weight[0, self.optics.frame_of_led] > 0
+        return overlap(self.optics.na[0, used].cpu().numpy(), self.optics.objective_na) < SPARSE_OVERLAP
 
     @cached_property
     def obliquity(self) -> np.ndarray:
@@ -111,16 +104,6 @@ class Estimate:
         """This estimate for the (tile,) chosen, and `other` for the rest."""
         return self.combined(other, lambda a, b: torch.where(chosen.view(-1, *[1] * (a.ndim - 1)), a, b))
 
-    def select(self, frames: np.ndarray, optics: Optics) -> Self:
-        """For only some frames, on the grid of their `optics`."""
-        return replace(
-            self,
-            optics=replace(self.optics.select(frames), grid=optics.grid),
-            levels=self.levels.select(frames),
-            spectrum=forward.resized(self.spectrum, optics.grid.spectrum).contiguous(),
-            squared_error=self.squared_error[:, frames],
-        )
-
 
 Estimates = Iterator[Estimate]
 
@@ -146,11 +129,18 @@ def first_guess(tiles: Tiles) -> Estimate:
     return Estimate(optics, replace(levels, weight=levels.weight * tiles.trust), spectrum, optics.pupil(), unexplained)
 
 
+def measured(tiles: Tiles, estimate: Estimate) -> Estimate:
+    """The estimate with its errors measured afresh."""
+    optics = estimate.optics
+    found = tiles.kernel.differentiate(optics, estimate.levels, estimate.spectrum, estimate.pupil, optics.slopes())
+    return replace(estimate, squared_error=found.squared_error)
+
+
 def residual(tiles: Tiles, estimate: Estimate) -> Tensor:
     """(tile,) RMS amplitude misfit over RMS amplitude, weighted as the estimate weights its frames."""
     weight, statistics = estimate.levels.weight, tiles.statistics
-    measured = (weight * statistics.power * statistics.pixels).sum(1)
-    return ((weight * estimate.squared_error).sum(1) / measured.clamp(min=1e-30)).sqrt()
+    power = (weight * statistics.power * statistics.pixels).sum(1)
+    return ((weight * estimate.squared_error).sum(1) / power.clamp(min=1e-30)).sqrt()
 
 
 def finish(estimates: Iterable[Estimate]) -> Estimate:

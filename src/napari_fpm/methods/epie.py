@@ -14,7 +14,6 @@ from napari_fpm.methods.base import Estimate, Estimates, Tiles, first_guess
 from napari_fpm.methods.options import EpieOptions
 from napari_fpm.methods.weights import reweighted
 from napari_fpm.optics import forward
-from napari_fpm.tune import P
 
 MAX_SWEEPS = 60
 PAYING = 0.03  # a sweep that lowers the misfit by less has its step halved
@@ -29,7 +28,6 @@ def solve(tiles: Tiles, options: EpieOptions, start: Estimate | None = None) -> 
     step = torch.full_like(tiles.optics.radius_na, options.step)
     running, last_error = torch.ones_like(step, dtype=torch.bool), None
     for sweep in range(options.iterations or MAX_SWEEPS):
-        # Bright frames' weights may be small for their noise, yet each must still pull its weight in turn.
         levels = estimate.levels
         steps = (step * running)[:, None].expand_as(levels.gain)
         swept = tiles.kernel.sweep(estimate.optics, levels, estimate.spectrum, estimate.pupil, order, steps)
@@ -37,16 +35,16 @@ def solve(tiles: Tiles, options: EpieOptions, start: Estimate | None = None) -> 
         estimate = replace(estimate, squared_error=error)
         if sweep + 1 >= SETTLING_SWEEPS:
             if options.recover_pupil:
-                damping = P('pd',1e-2) * swept.pupil_lighting.flatten(1).median(1).values[:, None, None] + 1e-20
+                damping = 0.01 * swept.pupil_lighting.flatten(1).median(1).values[:, None, None] + 1e-20
                 change = swept.pupil_gradient / (swept.pupil_lighting + damping)
-                estimate = _with_pupil(estimate, estimate.pupil - P('ps',1.0)*(step * running)[:, None, None] * change)
-            if options.robust and sweep>=P('rw',3):
-                estimate = reweighted(tiles, estimate)
+                estimate = _with_pupil(estimate, estimate.pupil - (step * running)[:, None, None] * change)
+            if options.robust and sweep > SETTLING_SWEEPS:
+                estimate = reweighted(tiles, estimate, by_noise=False)
         if last_error is not None:
-            stalled = (levels.weight * error).sum(1) > (1 - P('pay',PAYING)) * (levels.weight * last_error).sum(1)
+            stalled = (levels.weight * error).sum(1) > (1 - PAYING) * (levels.weight * last_error).sum(1)
             if options.adaptive_step:
                 step = torch.where(stalled, step / 2, step)
-                stalled = step < P('last',LAST_STEP) * options.step
+                stalled = step < LAST_STEP * options.step
             if options.iterations is None:
                 running &= ~stalled
         last_error = error
@@ -61,7 +59,7 @@ def _with_pupil(estimate: Estimate, pupil: Tensor) -> Estimate:
     aperture = optics.aperture()[:, 0]
     mean = (aperture * pupil.abs()).sum((1, 2), keepdim=True) / aperture.sum((1, 2), keepdim=True)
     # The step assumes that the pupil passes no more light than a clear one, or not much more.
-    pupil = pupil / mean / (pupil.abs() / (P('cap',1.2) * mean)).clamp(min=1)
+    pupil = pupil / mean / (pupil.abs() / (1.2 * mean)).clamp(min=1)
     found = aperture * (pupil * optics.pupil().conj()).angle()
     y, x = optics.grid.box_na(pupil.device)
     piston, tilt_y, tilt_x = (

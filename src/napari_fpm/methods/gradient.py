@@ -1,30 +1,40 @@
 """The gradient method: all frames at once, with a Zernike pupil and total variation."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from napari_fpm.methods import epie
-from napari_fpm.methods.base import Estimate, Estimates, Tiles, first_guess
-from napari_fpm.methods.fit import Unknowns, fit
+import numpy as np
+
+from napari_fpm.methods import METHODS, epie
+from napari_fpm.methods.base import Estimate, Estimates, Tiles, first_guess, measured
+from napari_fpm.methods.fit import fit
 from napari_fpm.methods.options import EpieOptions, GradientOptions, Options
+from napari_fpm.methods.unknowns import Unknowns
 from napari_fpm.methods.weights import reweighted
-from napari_fpm.tune import P
 
 ROUNDS = 10, 20, 40, 80, 150  # most steps between one weighing of the frames and the next
 TOLERANCE = 1e-3
 TILE_TERMS = 12  # defocus, and Zernike terms up to radial order 4; higher ones come from calibration alone
 WARM_UP = EpieOptions(iterations=4, recover_pupil=False)
+# Sparse frames leave false minima. Heavy smoothing that is eased off avoids many of them.
+SPARSE_SMOOTHING = 2e-3, 5e-5
+SPARSE_ROUNDS, SPARSE_STEPS = 6, 300
 
 
 def solve(tiles: Tiles, options: GradientOptions, start: Estimate | None = None) -> Estimates:
+    smoothing = SPARSE_SMOOTHING
     if start is None:
         start = first_guess(tiles)
         if options.start != "bright-field":
-            from napari_fpm.methods import METHODS
-
             method = METHODS[options.start]
             for start in method.solve(tiles, WARM_UP if options.start == "epie" else method.options()):
                 yield start
-    yield from descend(tiles, start, options, options.smoothing, ROUNDS, TOLERANCE)
+            smoothing = (4 * smoothing[1], smoothing[1]) if method.learned else smoothing
+    if tiles.sparse:
+        steps = [len(part) for part in np.array_split(range(options.iterations or SPARSE_STEPS), SPARSE_ROUNDS)]
+        yield from ease_off(tiles, start, np.geomspace(*smoothing, len(steps)), steps, options.smoothing)
+    else:
+        yield from descend(tiles, start, options, options.smoothing, ROUNDS, TOLERANCE)
 
 
 def descend(
@@ -36,11 +46,25 @@ def descend(
         rounds, tolerance = (*early, options.iterations - sum(early)), 0.0
     unknowns = Unknowns(
         smoothing=smoothing,
-        aberrations=slice(TILE_TERMS) if options.recover_pupil else None,
-        # How much light such an LED gets past the edge is too delicate to know in advance.
-        leds=tiles.optics.on_edge() if P('edge',True) else None,
+        aberrations=TILE_TERMS * options.recover_pupil,
+        leds=tiles.optics.on_edge(),  # how much of their light gets past the edge is too delicate to know in advance
     )
     for steps in rounds:
-        start = replace(estimate if estimate.stage == "start" else reweighted(tiles, estimate), stage="gradient")
-        for estimate in fit(tiles, start, unknowns, steps, tolerance):
+        for estimate in fit(tiles, _weighed(tiles, estimate), unknowns, steps, tolerance):  # noqa: B020
             yield estimate
+
+
+def ease_off(
+    tiles: Tiles, estimate: Estimate, least: Sequence[float] | np.ndarray, steps: Sequence[int], smoothing: float = 1.0, slow_phase: bool = False
+) -> Estimates:
+    """The rounds for sparse frames, which cannot support a pupil for each tile."""
+    for level, count in zip(least, steps, strict=True):
+        unknowns = Unknowns(smoothing=smoothing, sparse_smoothing=float(level), slow_phase=slow_phase)
+        for estimate in fit(tiles, _weighed(tiles, estimate), unknowns, count):  # noqa: B020
+            yield estimate
+
+
+def _weighed(tiles: Tiles, estimate: Estimate) -> Estimate:
+    if estimate.stage == "start":
+        estimate = measured(tiles, estimate)
+    return replace(reweighted(tiles, estimate, by_noise=not tiles.sparse), stage="gradient")

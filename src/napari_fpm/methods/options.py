@@ -1,5 +1,6 @@
 """Each method's settings. The widget's form and the command's help are made from these, without loading torch."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -30,4 +31,26 @@ class GradientOptions(Options):
     """All frames at once, with a Zernike pupil and total variation: the most careful picture."""
 
     smoothing: float = Field(1.0, ge=0, le=1000, description="Total variation, relative to what the noise calls for")
-    start: Literal["bright-field", "epie", "auto"] = Field("epie", description="The estimate to start from")
+    start: Literal["bright-field", "epie", "auto", "cdip-l", "cdip-lo", "dmftn"] = Field("epie", description="The estimate to start from")
+
+
+class LearnedOptions(Options):
+    weights: Path | None = Field(None, description="A file from napari-fpm train; the shipped weights if left out")
+
+
+class DmftnOptions(LearnedOptions):
+    """One sweep and one pass of a network: a good picture at once from noisy or few frames."""
+
+
+class CdipLearnedOptions(LearnedOptions):
+    """A rough estimate, corrected once by the trained U-Net."""
+
+
+class CdipRandomOptions(Options):
+    """An untrained U-Net, fitted to the frames."""
+
+
+class CdipOptions(LearnedOptions):
+    """The trained U-Net, fitted to the frames: for few frames with little overlap."""
+
+    polish: bool = Field(True, description="End with the gradient stage on the pixels")

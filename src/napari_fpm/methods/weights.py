@@ -6,20 +6,23 @@ import torch
 from torch import Tensor
 
 from napari_fpm.methods.base import Estimate, Tiles
-from napari_fpm.tune import P
 
 PEERS = 11  # frames of similar brightness that a frame is compared with
 TOLERATED = 2.5  # times its peers' squared error, before a frame is weighted down
+MOST_WHEN_DOUBTED = 0.2
 OUTLYING_PIXEL = 3.0  # times the frame's RMS error
 
 
-def reweighted(tiles: Tiles, estimate: Estimate) -> Estimate:
+def reweighted(tiles: Tiles, estimate: Estimate, by_noise: bool = True) -> Estimate:
     """Weight down frames that fit much worse than their peers: on the pupil's edge, stray-lit, or misplaced."""
     error = mean_squared_error(tiles, estimate)
     usual = _median_of_peers(error, tiles.statistics.power)
-    weight = tiles.levels.weight * (P('tol',TOLERATED) * usual / error).clamp(max=1) ** P('wp',1.5)
-    weight = weight * (usual.median(1, keepdim=True).values / usual).clamp(max=1) ** P('vp',0)
-    limit = P('lim',OUTLYING_PIXEL) * error.sqrt()
+    weight = tiles.levels.weight * (TOLERATED * usual / error).clamp(max=1) ** 1.5
+    # A frame on the edge has great leverage on slow phase, and is never modelled quite well enough to deserve it.
+    weight = weight * torch.where(tiles.trust < 1, MOST_WHEN_DOUBTED, 1)
+    if by_noise:  # on real data, bright frames carry the larger errors
+        weight = weight * (usual.median(1, keepdim=True).values / usual).clamp(max=1).sqrt()
+    limit = OUTLYING_PIXEL * error.sqrt()
     return replace(estimate, levels=replace(estimate.levels, weight=weight, limit=limit))
 
 

@@ -12,6 +12,7 @@ from napari_fpm.tune import P
 
 CELL_PX = 192  # larger tiles waste less on borders, but leave the cache and vary more in focus
 OVERLAP_PX = 16
+LONE_TILE_BORDER_PX = 12  # more border frees the slowest phase, and costs little where there is one tile
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,8 @@ def plan_tiles(region: Region, upsampling: int, blur_px: float, binning: int = 1
         needed = math.ceil((length + (count - 1) * overlap) / count)
         windows.append(min(length, fft_size(needed + 2 * border) - 2 * border))
         starts.append(tuple(np.linspace(first, first + length - windows[-1], count).round().astype(int).tolist()))
+    if len(starts[0]) == len(starts[1]) == 1:
+        blur += LONE_TILE_BORDER_PX
     return TilePlan(region, (windows[0], windows[1]), starts[0], starts[1], upsampling, blur)
 
 

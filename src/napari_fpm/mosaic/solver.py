@@ -14,7 +14,7 @@ from napari_fpm.calibration.source import Source
 from napari_fpm.errors import Cancelled
 from napari_fpm.events import Convergence, TilePreview
 from napari_fpm.methods import METHODS
-from napari_fpm.methods.base import Estimate, Tiles, residual
+from napari_fpm.methods.base import Estimate, Tiles, measured, residual
 from napari_fpm.methods.options import Options
 from napari_fpm.mosaic.checkpoints import Checkpoints, TileFit
 from napari_fpm.mosaic.plan import TilePlan
@@ -96,13 +96,12 @@ class TileSolver:
 
         optics, levels, statistics = estimate.optics, estimate.levels, tiles.statistics
         # A sweep's errors are met before each update, so the finished estimate is measured afresh.
-        final = tiles.kernel.differentiate(optics, levels, estimate.spectrum, estimate.pupil, optics.slopes())
+        final = measured(tiles, estimate)
         signal = tiles.signal * tiles.levels.gain * statistics.pixels
-        inside = (optics.na.norm(dim=-1) < optics.radius_na[:, None]).cpu().numpy()
+        inside = (optics.by_frame(optics.inside()) > 0).cpu().numpy()
         for n, (tile, image, pupil) in enumerate(zip(batch, self._images(estimate), _pupils(estimate), strict=True)):
             error, squares, weight = (part[n].cpu().numpy() for part in (final.squared_error, signal, levels.weight))
-            bright = np.bincount(optics.frame_of_led, inside[n]) > 0
-            fit = TileFit(error, squares, weight, bright, backgrounds[n], optics.aberrations[n].cpu().numpy(), pupil)
+            fit = TileFit(error, squares, weight, inside[n], backgrounds[n], optics.aberrations[n].cpu().numpy(), pupil)
             self.checkpoints.save(tile, image, fit)
 
     def _images(self, estimate: Estimate) -> list[np.ndarray]:

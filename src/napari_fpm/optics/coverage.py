@@ -28,17 +28,22 @@ class Coverage:
         return self.overlap < SPARSE_OVERLAP
 
 
+def overlap(na: np.ndarray, objective_na: float) -> float:
+    nearest = np.minimum(KDTree(na).query(na, 2)[0][:, 1] / (2 * objective_na), 1)
+    return float(np.median(2 / np.pi * (np.arccos(nearest) - nearest * np.sqrt(1 - nearest**2))))
+
+
 def coverage(setup: Setup) -> Coverage:
     microscope = setup.microscope
     na, radius = illumination_na(setup), microscope.objective_na
-    synthetic_na = float(np.hypot(*na.T).max()) + radius
-    nearest = np.minimum(KDTree(na).query(na, 2)[0][:, 1] / (2 * radius), 1)
+    used = na[~np.isin(setup.frame_of_led, setup.frames.exclude)]
+    synthetic_na = float(np.hypot(*used.T).max()) + radius
     return Coverage(
         na=na,
         bright=np.hypot(*na.T) < radius,
         synthetic_na=synthetic_na,
         resolution_um=microscope.wavelength_um / synthetic_na,
-        overlap=float(np.median(2 / np.pi * (np.arccos(nearest) - nearest * np.sqrt(1 - nearest**2)))),
+        overlap=overlap(used, radius),
         sampling=microscope.wavelength_um / (2 * radius * microscope.pixel_um),
         # A tenth over Nyquist, so that the finest period can be seen as well as stored.
         upsampling=math.ceil(2.2 * synthetic_na * microscope.pixel_um / microscope.wavelength_um),

@@ -83,13 +83,13 @@ class Optics:
         return (centered - whole).long(), shift - whole
 
     def aperture(self, fractions: Tensor | None = None) -> Tensor:
-        """(tile, LED, y, x) transmission with an edge one Fourier pixel wide; one centred LED by default."""
+        """(tile, LED, y, x) transmission with a soft edge; one centred LED by default."""
         if fractions is None:
             fractions = self.na.new_zeros(len(self.na), 1, 2)
         y, x = self.grid.box_na(self.na.device)
         moved = (fractions * fractions.new_tensor(self.grid.step_na))[..., None, None]
         radius = torch.sqrt((y + moved[:, :, 0]) ** 2 + (x + moved[:, :, 1]) ** 2 + 1e-12)
-        return ((self.radius_na[:, None, None, None] - radius) / max(self.grid.step_na) + 0.5).clamp(0, 1)
+        return ((self.radius_na[:, None, None, None] - radius) / self.grid.edge_na + 0.5).clamp(0, 1)
 
     def lenses(self, fractions: Tensor, slopes: Tensor) -> Tensor:
         """(tile, LED, y, x): what turns the pupil on whole pixels into the one that each LED sees."""
@@ -98,7 +98,16 @@ class Optics:
     def on_edge(self) -> Tensor:
         """(tile, LED) whether the unscattered light passes so near the pupil's edge that small errors matter."""
         spread = abs(self.curvature_per_um) * max(self.grid.window) * self.grid.pixel_um / 2
-        return (self.na.norm(dim=-1) - self.radius_na[:, None]).abs() < 1.5 * max(self.grid.step_na) + spread
+        return (self.na.norm(dim=-1) - self.radius_na[:, None]).abs() < max(self.grid.step_na) + self.grid.edge_na / 2 + spread
+
+    def by_frame(self, per_led: Tensor) -> Tensor:
+        """(tile, frame, ...) sums over each frame's LEDs."""
+        frames = per_led.new_zeros(len(per_led), self.frame_count, *per_led.shape[2:], dtype=torch.float32)
+        return frames.index_add(1, torch.as_tensor(self.frame_of_led, device=per_led.device), per_led.float())
+
+    def inside(self) -> Tensor:
+        """(tile, LED) whether the unscattered light enters the objective."""
+        return self.na.norm(dim=-1) < self.radius_na[:, None]
 
     def carrier(self, shape: Shape) -> Tensor:
         """(y, x) curvature of the incident wave, over the cell sampled at `shape`."""
@@ -164,6 +173,12 @@ def coverage(optics: Optics, weights: Tensor) -> Tensor:
     return torch.fft.irfft2(product, shape).clamp(min=0)
 
 
+def measured_band(optics: Optics, margin_px: float = 0.0) -> Tensor:
+    """(tile, y, x) pixels of the spectrum that some LED brings through the pupil."""
+    wider = replace(optics, radius_na=optics.radius_na + margin_px * optics.grid.step_na[0])
+    return coverage(wider, torch.ones_like(optics.na[..., 0])) > 0.5
+
+
 def propagate(grid: Grid, boxes: Tensor) -> Tensor:
     """From the pupil to the field over the camera's window."""
     (top, left), (height, width), n = grid.border, grid.window, grid.binning
@@ -183,8 +198,7 @@ def detect(optics: Optics, fields: Tensor) -> Tensor:
     intensity = fields.real**2 + fields.imag**2
     if optics.grid.binning > 1:
         intensity = torch.nn.functional.avg_pool2d(intensity, optics.grid.binning)
-    frames = intensity.new_zeros(len(fields), optics.frame_count, *optics.grid.window)
-    return frames.index_add(1, torch.as_tensor(optics.frame_of_led, device=fields.device), intensity)
+    return optics.by_frame(intensity)
 
 
 def predict(optics: Optics, spectrum: Tensor, pupil: Tensor | None = None) -> Tensor:

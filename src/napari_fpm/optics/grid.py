@@ -36,6 +36,7 @@ class Grid:
     spectrum: Shape  # Fourier pixels of the object, zero frequency at shape // 2
     pixel_um: float
     wavelength_um: float
+    edge_na: float  # width of the aperture's edge: a Fourier pixel, unless the objective's is softer
 
     @classmethod
     def around(cls, setup: Setup, window: Shape, blur: float = 0.0, na: np.ndarray | None = None) -> Self:
@@ -44,10 +45,11 @@ class Grid:
         pixel, wavelength = microscope.pixel_um, microscope.wavelength_um
         cell = np.array([fft_size(side + 2 * (BORDER_PX + round(blur))) for side in window])
         step = wavelength / (cell * pixel)
-        box = 2 * np.ceil((microscope.objective_na + step.max() / 2) / step + 0.5).astype(int) + 1
+        edge = max(float(step.max()), microscope.pupil_edge_na)
+        box = 2 * np.ceil((microscope.objective_na + edge / 2) / step + 0.5).astype(int) + 1
         binning = math.ceil(2 * microscope.objective_na * pixel / wavelength)
         binning = next(n for n in sorted((1, 3, *FFT_SIZES)) if n >= binning and (n * cell >= box).all())
-        grid = cls(window, _shape(cell), binning, _shape(box), (0, 0), pixel, wavelength)
+        grid = cls(window, _shape(cell), binning, _shape(box), (0, 0), pixel, wavelength, edge)
         return grid.holding(illumination_na(setup) if na is None else na)
 
     def holding(self, na: np.ndarray) -> Self:

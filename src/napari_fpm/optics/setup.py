@@ -48,6 +48,7 @@ class Microscope(Model):
     aberrations_rad: tuple[float, ...] = Field(
         (), max_length=MAX_ZERNIKES, description="RMS Zernike terms from Noll's 5th (astigmatism) on, in radians"
     )
+    pupil_edge_na: float = Field(0.0, ge=0, le=0.3, description="Width of a soft pupil edge, in NA; 0 is sharp")
     pupil_shift_na_per_mm: float = Field(
         0.0, ge=-1, le=1, description="Apparent change of every angle over the field, in NA per mm (vignetting)"
     )

@@ -60,7 +60,7 @@ def simulate(setup: Setup, specimen: Specimen, shape: tuple[int, int], camera: C
         report(Progress("Simulating", int(chosen[0]), count))
         frames.append(camera.record(forward.predict(optics.select(chosen), spectrum)[0].numpy(), rng))
 
-    measured = forward.resized(forward.coverage(optics, torch.ones_like(optics.na[..., 0])) > 0.5, fine)
+    measured = forward.resized(forward.measured_band(optics), fine)
     truth = forward.to_field(forward.to_spectrum(sample) * measured)
     top, left, height, width = (side * upsampling for side in (*grid.border, *shape))
     seen = np.s_[0, top : top + height, left : left + width]

@@ -12,6 +12,10 @@ def transmission(intensity: np.ndarray, phase: np.ndarray) -> np.ndarray:
     return (np.sqrt(intensity) * np.exp(1j * phase)).astype(np.complex64)
 
 
+def unit_range(image: np.ndarray) -> np.ndarray:
+    return (image - image.min()) / max(float(np.ptp(image)), 1e-12)
+
+
 def bar_groups(shape: Shape, pixel_um: float, finest_um: float = 0.9, ratio: float = 2 ** (1 / 3)) -> list[tuple]:
     """(period, top, left) in µm of the elements of a USAF-style target that fit in the middle of the field."""
     side = 0.62 * min(shape) * pixel_um

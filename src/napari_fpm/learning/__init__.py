@@ -1,0 +1,1 @@
+"""The networks, their training samples, the training loop and weight files."""

@@ -1,0 +1,63 @@
+"""A sparse subset of a dense stack, to see on one's own sample what a faster acquisition would cost."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.stacks import require_setup
+from napari_fpm.optics.coverage import coverage
+from napari_fpm.optics.setup import Board, LedTable, Setup
+from napari_fpm.stack import Stack
+
+
+def sparse_frames(setup: Setup, count: int) -> np.ndarray:
+    """At most `count` frames whose pupils spread evenly over as much of the synthetic aperture as they can cover."""
+    if len(setup.frame_of_led) != setup.frame_count:
+        raise FpmError("Frames lit by several LEDs cannot be thinned. Leave single frames out instead.")
+    if count < 1:
+        raise FpmError("Keep at least one frame.")
+    angles = coverage(setup).na[np.argsort(setup.frame_of_led)] / setup.microscope.objective_na
+    radii = np.hypot(*angles.T)
+    usable = ~np.isin(np.arange(len(radii)), setup.frames.exclude)
+    if usable.sum() <= count:
+        return np.flatnonzero(usable)
+    # Frames on the pupil's edge are the least reliable, and beyond this radius the pupils would leave gaps.
+    wanted = usable & (np.abs(radii - 1) > 0.08) & (radii <= max(0.76 * count**0.5, radii[usable].min()))
+    candidates = np.flatnonzero(wanted if wanted.any() else usable)
+    distances = np.linalg.norm(angles[candidates, None] - angles[candidates], axis=-1)
+    chosen = [int(radii[candidates].argmin())]
+    while len(chosen) < min(count, len(candidates)):
+        chosen.append(int(distances[chosen].min(0).argmax()))
+    for _ in range(10):  # each moves to the middle of the LEDs that it stands for; the central one stays
+        nearest = distances[chosen].argmin(0)
+        for n in range(1, len(chosen)):
+            group = np.flatnonzero(nearest == n)
+            chosen[n] = int(group[(distances[np.ix_(group, group)] ** 2).sum(1).argmin()]) if len(group) else chosen[n]
+    return np.unique(candidates[chosen])
+
+
+def thinned(stack: Stack, count: int = 37) -> Stack:
+    """The stack as if only `count` of its LEDs had been lit."""
+    setup = require_setup(stack)
+    frames, lights = sparse_frames(setup, count), setup.illumination
+    leds = np.argsort(setup.frame_of_led)[frames]
+    pose = {name: getattr(lights, name) for name in Board.model_fields}
+    pose["corrections_na"] = [lights.corrections_na[led] for led in leds] if lights.corrections_na else ()
+    if isinstance(lights, LedTable) and lights.angles_na:
+        table = LedTable(angles_na=tuple(lights.angles_na[led] for led in leds), height_mm=lights.height_mm, **pose)
+    else:
+        table = LedTable(positions_mm=lights.unposed_mm()[leds].tolist(), **pose)
+    times = setup.frames.exposures_ms
+    if setup.frames.blank_file or setup.frames.dark_file:
+        # Those files keep all their frames, so the stack does too, and leaves the others out.
+        left_out = np.setdiff1d(np.arange(setup.frame_count), frames).tolist()
+        return replace(stack, setup=setup.with_frames(exclude=left_out), name=f"{stack.name} ({len(frames)} frames)")
+    kept = setup.frames.replace(exclude=(), exposures_ms=[times[frame] for frame in frames] if times else ())
+    return replace(
+        stack,
+        frames=stack.frames[frames],
+        setup=Setup(microscope=setup.microscope, illumination=table, frames=kept),
+        name=f"{stack.name} ({len(frames)} frames)",
+        known={},
+    )
