@@ -1,0 +1,142 @@
+"""napari-fpm compare"""
+
+import re
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from napari_fpm.cli import arguments
+from napari_fpm.cli.console import console, follow
+from napari_fpm.errors import FpmError
+from napari_fpm.methods import METHODS
+from napari_fpm.region import Region
+
+if TYPE_CHECKING:
+    from napari_fpm.comparison.entries import Entry
+    from napari_fpm.comparison.look import Line
+    from napari_fpm.comparison.table import Table
+
+METHODS_HELP = f"To run on the stack, as epie,auto. Of {', '.join(METHODS)}. Given only a stack: epie,cdip-lo,dmftn."
+
+
+def compare(
+    inputs: Annotated[list[Path], typer.Argument(help="A stack, saved results, or both.")],
+    methods: Annotated[str | None, typer.Option(help=METHODS_HELP)] = None,
+    region: arguments.RegionText = None,
+    truth: Annotated[Path | None, typer.Option(help="A TIFF of the true intensity and phase, (2, y, x).")] = None,
+    reference: Annotated[str | None, typer.Option(help="The method or saved result to score against.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the table here.")] = None,
+    figure: Annotated[Path | None, typer.Option(help="Write the figure here: .png, .pdf or .svg.")] = None,
+    nm: Annotated[bool, typer.Option("--nm", help="Show phase as optical path in nm.")] = False,
+    background: Annotated[str | None, typer.Option(help="Level the phase on these rows and columns.")] = None,
+    line: Annotated[str | None, typer.Option(help="A profile, from row,column to row,column: 10,5:10,60.")] = None,
+    setup: arguments.SetupFile = None,
+    iterations: Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")] = None,
+    calibrate: Annotated[bool, typer.Option(help="Find the true geometry and focus from the frames.")] = True,
+    frame_axis: arguments.FrameAxis = None,
+    threads: arguments.Threads = None,
+    device: arguments.Device = "auto",
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Compare methods or results: PSNR and SSIM against a truth or reference, and otherwise the resolution."""
+    from napari_fpm.comparison import export, run
+    from napari_fpm.comparison.entries import result_entry
+    from napari_fpm.comparison.lineup import line_up, shared_region
+    from napari_fpm.comparison.look import Look
+    from napari_fpm.comparison.table import measure
+    from napari_fpm.io.results import is_result, open_result
+    from napari_fpm.io.stacks import open_stacks
+    from napari_fpm.job import Job
+    from napari_fpm.progress import watch
+
+    for path, endings in (csv, export.TABLES), (figure, export.FIGURES):
+        if path:
+            export.check_target(path, endings, overwrite)
+    if truth and reference:
+        raise FpmError("Give either --truth or --reference.")
+    saved = {path.resolve(): result_entry(_name(path), open_result(path)) for path in inputs if is_result(path)}
+    sources = [path for path in inputs if path.resolve() not in saved]
+    if sources[1:]:
+        raise FpmError(f"Neither {sources[0]} nor {sources[1]} is a result. Give at most one stack.")
+    stack = Job(tuple(open_stacks(sources[0], setup, frame_axis))).series[0][0] if sources else None
+    chosen = list(dict.fromkeys(methods.lower().replace(",", " ").split())) if methods else []
+    chosen = chosen or ([] if saved else list(run.DEFAULT_METHODS))
+    if chosen and not stack:
+        raise FpmError("Methods need a stack to run on. Add it to the inputs.")
+    if reference and reference not in chosen:
+        path = Path(reference).resolve()
+        saved.setdefault(path, result_entry(_name(path), open_result(path)))
+    existing, area = list(saved.values()), arguments.parse_region(region)
+    area = shared_region(existing, stack, area) if existing else area
+    options = {} if iterations is None else {"iterations": iterations}
+    job = Job((stack,) if stack else (), "auto", options, area, calibrate=calibrate, threads=threads, device=device)
+    flat, ends = arguments.parse_region(background), _parse_line(line)
+    _check_inside(area or job.area, flat, ends)
+    frame_shape = next((entry.result.record.frame_shape for entry in existing if entry.result), None)
+    true = _open_truth(truth, frame_shape or job.frame_shape) if truth else None
+
+    if chosen:
+        lineup = follow(watch(partial(run.run_methods, job, chosen, existing, true)))
+    else:
+        lineup = line_up(existing, stack, true, area)
+    made = [entry for entry, _ in lineup.results]  # the saved ones first
+    against = lineup.truth
+    if reference in chosen:
+        against = next((entry for entry in made[len(saved) :] if entry.name.split()[0] == reference), None)
+    elif reference:
+        against = made[list(saved).index(Path(reference).resolve())]
+    table = follow(watch(partial(measure, lineup, against, job)))
+    for warning in dict.fromkeys(warning for _, result in lineup.results for warning in result.record.warnings):
+        console.print(f"Warning: {warning}", style="yellow")
+    _print(table)
+    if csv:
+        export.save_table(table, csv, overwrite)
+    if figure:
+        export.save_figure(Look(lineup, in_nm=nm, background=flat), table, figure, ends, overwrite=overwrite)
+    if lineup.failures:
+        raise FpmError(" ".join(lineup.failures))
+
+
+def _name(path: Path) -> str:
+    return path.stem.removesuffix(".ome").removesuffix(".fpm")
+
+
+def _parse_line(text: str | None) -> "Line | None":
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+),(\d+):(\d+),(\d+)", text.replace(" ", ""), re.ASCII)):
+        raise FpmError(f"Cannot read the line '{text}'. Give the row and column of each end, as 10,5:10,60.")
+    return (int(match[1]), int(match[2])), (int(match[3]), int(match[4]))
+
+
+def _check_inside(area: Region, background: Region | None, line: "Line | None") -> None:
+    if background and not background.intersection(area):
+        raise FpmError(f"The background lies outside the comparison ({area}). Choose one inside.")
+    if not all(area.intersection(Region(int(row), int(column), 1, 1)) for row, column in line or ()):
+        raise FpmError(f"The line leaves the comparison ({area}). Put both ends inside.")
+
+
+def _open_truth(path: Path, frame_shape: tuple[int, int]) -> "Entry":
+    from napari_fpm.comparison.entries import truth_entry
+    from napari_fpm.io.stacks import open_reference
+
+    if not path.exists():
+        raise FpmError(f"There is no truth at {path}. Check the name.")
+    pictures = open_reference(path)
+    if len(pictures) != 2:
+        raise FpmError(f"{path.name} holds {len(pictures)} pictures. A truth holds two: intensity, then phase.")
+    return truth_entry(pictures[0], pictures[1], frame_shape)
+
+
+def _print(table: "Table") -> None:
+    from rich.console import Console
+    from rich.table import Table as Grid
+
+    from napari_fpm.comparison.table import COLUMNS, cell
+
+    grid = Grid(box=None, show_header=False)
+    for key in table.columns:
+        grid.add_row(COLUMNS[key].title, *(cell(row, key) for row in table.rows), style="bold" * (key == "name"))
+    Console(markup=False, highlight=False, emoji=False).print(grid, f"{table.basis}.")

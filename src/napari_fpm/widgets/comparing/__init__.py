@@ -1,0 +1,1 @@
+"""The parts of the Compare widget: its state, its hold on the viewer, and its panels."""

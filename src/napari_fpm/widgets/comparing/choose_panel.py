@@ -1,0 +1,74 @@
+"""What to compare: methods to run on a region, and results that exist."""
+
+import inspect
+
+from napari.layers import Layer
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QGridLayout, QListWidget, QListWidgetItem, QSizePolicy, QWidget
+
+from napari_fpm.methods import METHODS
+from napari_fpm.widgets.comparing import sources
+from napari_fpm.widgets.comparing.fields import Choice, check_box, labelled
+from napari_fpm.widgets.comparing.state import Comparing
+from napari_fpm.widgets.views.parts import Text, stack_up
+
+COLUMNS = 3
+REGION_TIP = "Where the methods run: camera pixels around the canvas's middle, a rectangle that you draw, or everywhere"
+CALIBRATE_TIP = "Find the true LED positions, pupil and focus from the frames, once for all methods"
+
+
+class ChoosePanel(QWidget):
+    def __init__(self, comparing: Comparing) -> None:
+        super().__init__()
+        self.comparing, self.running, boxes = comparing, QWidget(), QWidget()
+        self._listed: list[Layer] = []
+        self.methods = {
+            name: check_box(name, inspect.getdoc(method.options) or name, self._on_ticked)
+            for name, method in METHODS.items()
+        }
+        grid = QGridLayout(boxes)
+        grid.setContentsMargins(0, 0, 0, 0)
+        for place, (name, box) in enumerate(self.methods.items()):
+            box.setChecked(name in comparing.methods)
+            grid.addWidget(box, *divmod(place, COLUMNS))
+        self.region = Choice(REGION_TIP, self._on_region, sources.REGIONS)
+        self.calibrate = check_box("Calibrate first", CALIBRATE_TIP, self._on_ticked)
+        self.calibrate.setChecked(comparing.calibrate)
+        self.results, self.results_title = QListWidget(), Text()
+        self.results.setToolTip("Results that are open in the viewer. Tick those to compare")
+        self.results.setStyleSheet("QListWidget { background: transparent }")  # or its boxes would not show
+        self.results.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
+        self.results.setMinimumHeight(80)
+        self.results.itemChanged.connect(self._on_ticked)
+        stack_up(self.running, Text("Methods to run"), boxes, labelled("Region", self.region), self.calibrate)
+        layout = stack_up(self, self.running, self.results_title, self.results, margin=4)
+        layout.setStretchFactor(self.results, 1)
+        layout.setSpacing(10)
+        for signal in comparing.session.chosen, comparing.session.layers_changed:
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        comparing, layers = self.comparing, sources.result_layers_of(self.comparing.session)
+        has_stack = bool(comparing.session.acquisition)
+        if not has_stack:  # there is nothing else that the user could mean
+            comparing.results += [layer for layer in layers if layer not in self._listed]
+        self.running.setEnabled(has_stack)
+        self.results_title.say("Results to add" if layers else "Results that you make or open can be added here.")
+        self._listed = layers
+        self.results.clear()
+        for layer in layers:
+            item = QListWidgetItem(sources.result_name(layer))
+            item.setCheckState(Qt.CheckState.Checked if layer in comparing.results else Qt.CheckState.Unchecked)
+            self.results.addItem(item)
+
+    def _on_ticked(self) -> None:
+        comparing, items = self.comparing, map(self.results.item, range(self.results.count()))
+        comparing.methods = {name for name, box in self.methods.items() if box.isChecked()}
+        comparing.calibrate = self.calibrate.isChecked()
+        ticked = [item is not None and item.checkState() == Qt.CheckState.Checked for item in items]
+        comparing.results = [layer for layer, wanted in zip(self._listed, ticked, strict=True) if wanted]
+        comparing.choices_changed.emit()
+
+    def _on_region(self, index: int) -> None:
+        self.comparing.choose_region(sources.REGIONS[index])

@@ -1,0 +1,132 @@
+"""One comparison after another: from the ticked boxes to a lineup and its table."""
+
+from collections.abc import Callable
+from functools import partial
+
+from napari.layers import Layer
+from qtpy.QtCore import QObject, QTimer, Signal
+
+from napari_fpm.comparison import run
+from napari_fpm.comparison.entries import Entry
+from napari_fpm.comparison.lineup import Lineup, line_up, shared_region
+from napari_fpm.comparison.table import Table, facts, measure
+from napari_fpm.errors import FpmError
+from napari_fpm.job import Job
+from napari_fpm.methods import METHODS
+from napari_fpm.widgets.comparing import sources
+from napari_fpm.widgets.comparing.display import Display
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, RESULT, Acquisition
+from napari_fpm.widgets.layers.placement import Placement
+from napari_fpm.widgets.layers.rectangle import rectangle_layer
+from napari_fpm.widgets.layers.results import result_layers
+from napari_fpm.widgets.state.session import Session
+from napari_fpm.widgets.state.task import Task
+
+
+class Comparing(QObject):
+    choices_changed = Signal()
+    changed = Signal()  # the lineup, its reference or its table
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self.session, self.task, self.display = session, Task(self), Display(session.viewer, self)
+        self.methods, self.region, self.calibrate = set(run.DEFAULT_METHODS), sources.AROUND, True
+        self.results: list[Layer] = []  # the ticked ones
+        self.lineup: Lineup | None = None
+        self.reference: Entry | None = None
+        self._tables: dict[Entry | None, Table] = {}  # by reference
+        self._acquisition: Acquisition | None = None  # that the lineup is of
+        self._lost = QTimer(self)  # once the viewer has finished removing layers
+        self._lost.setSingleShot(True)
+        self._lost.timeout.connect(self.leave)
+        self.task.succeeded.connect(self._on_success)
+        session.layer_removed.connect(self._on_layer_removed)
+
+    @property
+    def table(self) -> Table:
+        return (self._tables.get(self.reference) or facts(self.lineup)) if self.lineup else Table()
+
+    @property
+    def chosen_methods(self) -> list[str]:
+        return [method for method in METHODS if method in self.methods and self.session.acquisition]
+
+    def choose_region(self, choice: str) -> None:
+        session, self.region = self.session, choice
+        if choice == sources.RECTANGLE and session.acquisition:
+            self.leave()
+            layer = next(iter(session.layers("region")), None)
+            layer = layer or session.viewer.add_layer(rectangle_layer(session.acquisition, session.placement()))
+            session.viewer.layers.selection.active, layer.visible, layer.mode = layer, True, "add_rectangle"
+        self.choices_changed.emit()
+
+    def plan(self) -> tuple[Job | None, Callable[[], Lineup]]:
+        """What Compare would run, and the work that makes its lineup. An FpmError says why it cannot."""
+        session, methods = self.session, self.chosen_methods
+        existing = [sources.entry_of(layer) for layer in self.results]
+        if not methods and not existing:
+            hint = "Open a stack or some results, or try File > Open Sample > Fourier ptychography."
+            raise FpmError("Tick some methods or results." if session.acquisition else hint)
+        if methods:
+            area = sources.region_of(session, self.region)
+            job = Job((sources.shown_stack(session),), region=area, calibrate=self.calibrate)
+            run.check(job, methods, existing)
+            return job, partial(run.run_methods, job, methods, existing, sources.truth_of(session))
+        stack = truth = region = None
+        if any(self._is_of_chosen_stack(layer) for layer in self.results):
+            stack, truth = Job(session.stacks()).series[0][0], sources.truth_of(session)
+            region = sources.region_of(session, self.region) if self.region == sources.RECTANGLE else None
+        shared_region(existing, stack, region)
+        return None, partial(line_up, existing, stack, truth, region)
+
+    def start(self) -> None:
+        self.session.apply_pixel_size()
+        job, work = self.plan()
+        self.leave()
+        has_stack = job or any(self._is_of_chosen_stack(layer) for layer in self.results)
+        self._acquisition = self.session.acquisition if has_stack else None
+        self.task.call(work)
+
+    def measure_against(self, reference: Entry | None) -> None:
+        self.task.cancel()
+        self.reference = reference
+        if self.lineup and reference not in self._tables:
+            self.task.call(partial(measure, self.lineup, reference))
+        self.changed.emit()
+
+    def leave(self) -> None:
+        self.task.cancel()
+        self.lineup, self.reference, self._tables, self._acquisition = None, None, {}, None
+        self.display.close()
+        self.changed.emit()
+
+    def _is_of_chosen_stack(self, layer: Layer) -> bool:
+        acquisition, owner = self.session.acquisition, layer.metadata[ACQUISITION]
+        names = [stack.name for stack in acquisition.stacks] if acquisition else []
+        return owner is acquisition if owner else layer.metadata[RESULT].record.stack_name in names
+
+    def _on_success(self, outcome: Lineup | Table) -> None:
+        if isinstance(outcome, Table):
+            self._tables[self.reference] = outcome
+            return self.changed.emit()
+        session, acquisition, self.lineup = self.session, self._acquisition, outcome
+        placement = session.placement(acquisition) if acquisition else Placement.of_pixel(outcome.camera_pixel_um)
+        self.display.open(outcome, placement)
+        # New results outlast the comparison as hidden layers, so that they can be saved or compared again.
+        present, active = [layer.metadata.get(RESULT) for layer in session.viewer.layers], self.display.active
+        for _, result in outcome.results:
+            if result not in present:
+                layers = result_layers(result, placement, acquisition)
+                session.add((data, keywords | {"visible": False}, kind) for data, keywords, kind in layers)
+        session.viewer.layers.selection.active = active
+        self.display.fit()
+        return self.measure_against(outcome.truth)
+
+    def _on_layer_removed(self, layer: Layer) -> None:
+        if layer in self.results:
+            self.results.remove(layer)
+            self.choices_changed.emit()
+        if self._acquisition and not self.session.layers("frames", of=self._acquisition):
+            self.task.cancel()
+            self._lost.start(0)
+        elif self.display.stage and layer in self.display.stage.layers:
+            self._lost.start(0)
