@@ -1,4 +1,4 @@
-"""The small simulated stacks that ship with the package; scripts/make_samples.py writes them."""
+"""The simulated stacks of Open Sample. Two ship as files, which scripts/make_samples.py writes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -7,15 +7,36 @@ import numpy as np
 import tifffile
 
 from napari_fpm.io.stacks import open_stack
+from napari_fpm.simulation.experiment import Conditions, Experiment, Simulated
+from napari_fpm.simulation.folder import STACK_NAME, TRUTH_NAME
+from napari_fpm.simulation.presets import preset_setup
 from napari_fpm.stack import Stack
 
 FOLDER = Path(__file__).parent / "sample_data"
+SHIPPED = "tissue", "bars"
+_BENCH = preset_setup("bench")
+EXPERIMENTS = {
+    # As on a real bench, the tissue's microscope is not quite what its fpm.toml says.
+    "tissue": Experiment(_BENCH, Conditions(board_turn_deg=1.5, board_shift_mm=(0.3, -0.2), focus_error_um=20, seed=1)),
+    "bars": Experiment(_BENCH, Conditions(width_px=64, height_px=64, seed=1), "bars"),
+    "sparse": Experiment(preset_setup("cdip-lo"), Conditions(width_px=128, height_px=128, seed=2)),
+    "noisy": Experiment(preset_setup("dmftn"), Conditions(photons=1000, read_noise=3, seed=3)),
+    "wide": Experiment(_BENCH.with_illumination(rows=9, columns=9), Conditions(width_px=400, height_px=300, seed=4)),
+}
+
+
+def load_sample(name: str) -> Simulated:
+    """One that does not ship is simulated now, which imports torch."""
+    if name not in SHIPPED:
+        return replace(EXPERIMENTS[name], name=name).run()
+    stack = replace(open_stack(FOLDER / name / STACK_NAME), name=name)
+    return Simulated(stack, tifffile.imread(FOLDER / name / TRUTH_NAME).astype(np.float32))
 
 
 def open_sample(name: str) -> Stack:
-    return replace(open_stack(FOLDER / name / "stack.tif"), name=name)
+    return load_sample(name).stack
 
 
 def sample_truth(name: str) -> np.ndarray:
     """(2, y, x) intensity and phase, on the grid of the sample's result."""
-    return tifffile.imread(FOLDER / name / "truth.tif").astype(np.float32)
+    return load_sample(name).truth
