@@ -34,6 +34,8 @@ def test_sample_and_widget_open_without_torch_and_python_exits_during_a_run():
 import sys, napari
 viewer = napari.Viewer(show=False)
 viewer.open_sample("napari-fpm", "bars")
+for name in "Simulate", "Train":
+    viewer.window.add_plugin_dock_widget("napari-fpm", name)
 _, widget = viewer.window.add_plugin_dock_widget("napari-fpm", "Reconstruct")
 assert widget.run_bar.run.isEnabled() and "torch" not in sys.modules
 widget.run_bar.run.click()
@@ -42,7 +44,7 @@ assert widget.reconstruction.task.busy
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
 
 
-@pytest.mark.parametrize("name", ["tissue", "bars"])
+@pytest.mark.parametrize("name", ["tissue", "bars", "sparse"])
 def test_a_sample_has_its_truth_hidden_on_the_same_field(name):
     *truths, frames = ViewerModel().open_sample("napari-fpm", name)
     assert isinstance(frames.data, da.Array)

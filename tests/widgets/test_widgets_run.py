@@ -159,8 +159,9 @@ def test_a_saved_result_sets_up_the_same_run_again(ready, stack_file, tmp_path, 
     ui.viewer.layers.clear()
 
     ui = Driver(ui.viewer, ui.qtbot)
+    ui.session.draft.borrow(None)  # so that the setup can only come from the result
     ui.open(path)
-    ui.wait(lambda: ui.session.draft.shown)
+    ui.wait(lambda: ui.reconstruction.settings.method == "epie")
     assert "Open the stack cells" in ui.outcome
     assert (ui.field("height_mm").value, ui.field("step").value) == ("64", "0.5")
     stack_file.with_name("fpm.toml").unlink()

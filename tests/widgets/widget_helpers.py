@@ -15,9 +15,12 @@ PATIENCE_MS = 180_000  # the first run imports torch and compiles the kernels
 class Driver:
     def __init__(self, viewer, qtbot):
         self.viewer, self.qtbot, self.refusals = viewer, qtbot, []
-        _, self.widget = viewer.window.add_plugin_dock_widget("napari-fpm", "Reconstruct")
+        self.widget = self.dock("Reconstruct")
         self.session, self.reconstruction = self.widget.session, self.widget.reconstruction
         self.opener = self.widget.source.opener
+
+    def dock(self, name):
+        return self.viewer.window.add_plugin_dock_widget("napari-fpm", name)[1]
 
     def wait(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
@@ -26,15 +29,16 @@ class Driver:
         self.opener.open(path)
         self.wait(lambda: not self.opener.task.busy)
 
-    def form_with(self, key):
-        return next(form for form in self.widget.findChildren(ModelForm) if key in form.entries and not form.isHidden())
+    def form_with(self, key, widget=None):
+        forms = (widget or self.widget).findChildren(ModelForm)
+        return next(form for form in forms if key in form.entries and not form.isHidden())
 
-    def field(self, key):
-        return self.form_with(key).entries[key].widget
+    def field(self, key, widget=None):
+        return self.form_with(key, widget).entries[key].widget
 
-    def fill(self, **values):
+    def fill(self, widget=None, /, **values):
         for key, value in values.items():
-            field = self.field(key)
+            field = self.field(key, widget)
             getattr(field, "line_edit", field).value = value
 
     def marked(self):

@@ -1,37 +1,28 @@
 """What napari.yaml offers besides the widgets: samples, a reader and a writer."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from napari_fpm.errors import FpmError
 from napari_fpm.io.results import is_result, open_result, save_result
-from napari_fpm.io.stacks import FrameAxisUnknown, looks_like_fpm, open_stacks, require_setup
-from napari_fpm.samples import open_sample, sample_truth
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT
-from napari_fpm.widgets.layers.pictures import contrast
-from napari_fpm.widgets.layers.placement import LayerData, Placement
-from napari_fpm.widgets.layers.results import PHASE_COLORMAP, result_layers
+from napari_fpm.io.stacks import FrameAxisUnknown, looks_like_fpm, open_stacks
+from napari_fpm.samples import load_sample
+from napari_fpm.widgets.layers.acquisition import RESULT
+from napari_fpm.widgets.layers.placement import LayerData
+from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
-
-
-def tissue() -> list[LayerData]:
-    return sample_layers("tissue")
-
-
-def bars() -> list[LayerData]:
-    return sample_layers("bars")
+from napari_fpm.widgets.layers.truth import simulated_layers
+from napari_fpm.widgets.wording import without_flags
 
 
 def sample_layers(name: str) -> list[LayerData]:
-    stack, truth = open_sample(name), sample_truth(name)
-    acquisition = acquisition_of([stack])
-    placement = Placement.of_pixel(require_setup(stack).microscope.pixel_um)
-    shared = placement.keywords(upsampling=truth.shape[-1] // stack.frames.shape[-1]) | {"visible": False}
-    layers: list[LayerData] = []
-    for picture, kind, colormap in (truth[1], "phase", PHASE_COLORMAP), (truth[0], "intensity", "gray"):
-        look = {"name": f"{name} true {kind}", "colormap": colormap, "contrast_limits": contrast(picture)}
-        layers.append((picture, shared | look | {"metadata": {ACQUISITION: acquisition, KIND: "truth"}}, "image"))
-    return layers + stack_layers(acquisition)
+    return simulated_layers(load_sample(name))
+
+
+tissue, bars, sparse, noisy, wide = (
+    partial(sample_layers, name) for name in ("tissue", "bars", "sparse", "noisy", "wide")
+)
 
 
 def layers_from(path: Any, frame_axis: int | None = None) -> list[LayerData]:
@@ -61,5 +52,8 @@ def write_result(path: str, layers: list[LayerData]) -> list[str]:
     results = {keywords["metadata"].get(RESULT) for _, keywords, _ in layers} - {None}
     if len(results) != 1:
         raise FpmError(f"The layers hold {len(results)} FPM results. Select the intensity or phase of just one.")
-    save_result(results.pop(), path)
+    try:
+        save_result(results.pop(), path)
+    except FpmError as error:
+        raise FpmError(without_flags(str(error))) from None
     return [path]

@@ -1,14 +1,13 @@
 """The Reconstruct widget: a stack at the top, Run at the bottom, and four tabs between them."""
 
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize
-from qtpy.QtWidgets import QSizePolicy, QTabWidget, QWidget
+from qtpy.QtWidgets import QTabWidget
 
+from napari_fpm.widgets.dock import Dock
 from napari_fpm.widgets.state.reconstruction import Reconstruction
-from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.views.calibration_panel import CalibrationPanel
 from napari_fpm.widgets.views.fit_panel import FitPanel
 from napari_fpm.widgets.views.parts import scrolling, stack_up
@@ -18,13 +17,10 @@ from napari_fpm.widgets.views.run_panel import RunPanel
 from napari_fpm.widgets.views.setup_panel import SetupPanel
 from napari_fpm.widgets.views.source_bar import SourceBar
 
-WIDTH_PX = 340
 
-
-class ReconstructWidget(QWidget):
+class ReconstructWidget(Dock):
     def __init__(self, napari_viewer: Viewer) -> None:
-        super().__init__()
-        self.session = Session.of(napari_viewer)
+        super().__init__(napari_viewer)
         self.reconstruction = Reconstruction(self.session, self)
         self.source, self.run_bar = SourceBar(self.session), RunBar(self.reconstruction)
         self.views = ViewSwitch(self.reconstruction.shown)
@@ -40,22 +36,18 @@ class ReconstructWidget(QWidget):
         ]:
             self.tabs.addTab(scrolling(panel), title)
         stack_up(self, self.source, self.tabs, self.views, self.run_bar, margin=4).setStretchFactor(self.tabs, 1)
-        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
-        self.setMinimumWidth(WIDTH_PX)
         self.reconstruction.started.connect(self._show_progress)
-        if self.session.acquisition is None:
-            self.source.opener.pick_newest()
+        self.method.command.copied.connect(self._on_copied)
+        self.source.opener.pick_at_start()
         self.reconstruction.shown.show_newest()
 
-    def sizeHint(self) -> QSize:
-        return QSize(WIDTH_PX, 600)
+    def use_weights(self, method: str, path: Path) -> None:
+        self.reconstruction.settings.use(method, {"weights": str(path)})
+        self.method.option_fold.toggle.setChecked(True)
+        self.tabs.setCurrentIndex(1)
 
-    def changeEvent(self, event: Any) -> None:
-        # Closing the dock only takes the widget out of it.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self.reconstruction.task.cancel()
-            self.deleteLater()
-        super().changeEvent(event)
+    def _on_copied(self, command: str) -> None:
+        self.run_bar.notes.say([f"Copied: {command}"])
 
     def _show_progress(self) -> None:
         if self.tabs.currentIndex() == 0:

@@ -19,7 +19,9 @@ class Acquisition:
     name: str
     stacks: tuple[Stack, ...] = field(repr=False)
     scaled_by_setup: bool = True  # False for a layer whose scale is the user's own
+    simulated: bool = False
     edited: dict[Colour | None, Keys] = field(default_factory=dict, repr=False)  # the form, by colour
+    thinned_from: tuple[tuple[Stack, ...], int] | None = field(default=None, repr=False)  # and the count asked for
 
     @property
     def by_colour(self) -> dict[Colour | None, list[Stack]]:

@@ -42,11 +42,26 @@ class SetupDraft(QObject):
         super().__init__()
         self.by_colour: dict[Colour | None, Keys] = {None: {name: {} for name in SECTIONS}}
         self.colour: Colour | None = None  # the one on show
+        self.borrowed = False  # the values came from an earlier start, a preset or another stack
 
     def edit(self, by_colour: dict[Colour | None, Keys]) -> None:
         """Work on these from now on, in place."""
-        self.by_colour = by_colour
+        self.by_colour, self.borrowed = by_colour, False
         self.show_colour(next(iter(by_colour)))
+
+    def borrow(self, setup: Setup | None) -> None:
+        """Show a setup that belongs to no stack, or an empty form."""
+        self.by_colour = {None: keys_of_setup(setup) if setup else {name: {} for name in SECTIONS}}
+        self.borrowed = setup is not None
+        self.show_colour(None)
+
+    def fill_gaps(self, setup: Setup) -> None:
+        """Of the colour on show. What the form holds stays, and so does the focus, which differs for every slide."""
+        offered = keys_of_setup(setup)
+        for key in "defocus_um", "focus_tilt_um_per_mm":
+            offered["microscope"].pop(key, None)
+        self.by_colour[self.colour] = overlay(offered, self.by_colour[self.colour])
+        self.changed.emit()
 
     def show_colour(self, colour: Colour | None) -> None:
         self.colour = colour
@@ -99,6 +114,7 @@ class SetupDraft(QObject):
                 stated = {name: _shared(section) for name, section in stated.items()}
             kept = self.by_colour[colour]
             if not missing_keys(stated):  # exposures come from the frames' own metadata
+                self.borrowed = False
                 kept = {"frames": {key: value for key, value in kept["frames"].items() if key == "exposures_ms"}}
             self.by_colour[colour] = overlay(kept, stated)
         self.changed.emit()

@@ -70,6 +70,11 @@ class Opener(QObject):
         elif self._source is not None:
             self.pick(self._source, frame_axis)
 
+    def pick_at_start(self) -> None:
+        """A new widget takes up the newest stack, unless another widget has settled on something."""
+        if not (self.session.acquisition or self.session.detached):
+            self.pick_newest()
+
     def pick_newest(self) -> None:
         """Another reader's layer may be anything, so it is left for the user to pick."""
         ours = [layer for layer in self.candidates if ACQUISITION in layer.metadata]

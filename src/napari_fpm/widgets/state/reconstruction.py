@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_fpm.calibration.record import Calibration
+from napari_fpm.errors import FpmError
 from napari_fpm.events import Calibrated, Planned, TilePreview
 from napari_fpm.job import Job
+from napari_fpm.methods import METHODS
+from napari_fpm.methods.options import GradientOptions
 from napari_fpm.progress import Progress
 from napari_fpm.region import Region
 from napari_fpm.result import Result
@@ -23,6 +26,11 @@ from napari_fpm.widgets.state.shown import Shown
 from napari_fpm.widgets.state.task import Events, Task
 
 REFRESH_MS = 250
+CONTINUABLE = [
+    name
+    for name in get_args(GradientOptions.model_fields["start"].annotation)
+    if name in METHODS and METHODS[name].learned
+]
 
 
 def pipeline_events(job: Job, calibrate_only: bool) -> Events:
@@ -39,6 +47,7 @@ class _Kept:
     made_for: tuple[Any, ...]
     calibrations: tuple[Calibration, ...]
     found_afresh: bool  # False if flipped or reopened: calibrating again would not give it
+    flipped: bool = False
 
 
 def _inputs(job: Job) -> tuple[Any, ...]:
@@ -90,6 +99,48 @@ class Reconstruction(QObject):
             return replace(job, calibrations=kept.calibrations)
         return job
 
+    def job_from_files(self) -> tuple[Job, int | None]:
+        """What Run would do, starting from the stack as stored; and how many frames to thin that to."""
+        job, acquisition = self.job(), self.session.acquisition
+        job = replace(job, calibrations=(), flip=bool(job.calibrations and self._kept and self._kept.flipped))
+        if not (acquisition and acquisition.thinned_from):
+            return job, None
+        if [stack.setup for stack in job.stacks] != [stack.setup for stack in acquisition.stacks]:
+            raise FpmError(
+                "A command cannot change the setup after thinning. Change the dense stack's, and thin again."
+            )
+        dense, count = acquisition.thinned_from
+        return replace(job, stacks=dense), count
+
+    @property
+    def can_continue(self) -> bool:
+        result, acquisition = self.shown.result, self.shown.acquisition
+        return bool(
+            result and result.record.method in CONTINUABLE and acquisition is self.session.acquisition is not None
+        )
+
+    def prepare_to_continue(self) -> None:
+        """Set the form so that Run takes the learned result on show further, with the gradient method."""
+        assert self.shown.result
+        record, settings, stacks = self.shown.result.record, self.settings, self.session.stacks()
+        made_from = Job(stacks, region=record.layout.region, calibrate=record.calibrated)
+        if [stack.setup for stack in made_from.series[0]] != [found.stated for found in record.calibrations]:
+            raise FpmError(
+                f"The setup has changed since this result. Run {record.method} again, and continue from that."
+            )
+        if not (self._kept and self._kept.calibrations == record.calibrations):
+            self._kept = _Kept((), record.calibrations, found_afresh=False)
+        self._kept = replace(self._kept, made_for=_inputs(made_from))
+        # Not the output file, which holds the result to continue from.
+        computing: dict[str, Any] = {
+            key: settings.values[key] for key in ("device", "threads") if key in settings.values
+        }
+        if record.layout.region.shape != record.frame_shape:
+            self.draw_region(record.layout.region)
+        settings.restore(record)
+        settings.values |= computing
+        settings.use("gradient", {"start": record.method, "weights": record.options.get("weights")})
+
     def run(self, flip: bool = False, overwrite: bool = False) -> None:
         self.session.apply_pixel_size()
         self._start(replace(self.job(flip), overwrite=overwrite), calibrate_only=False)
@@ -131,6 +182,7 @@ class Reconstruction(QObject):
     def _restore(self, result: Result) -> None:
         draft, stated = self.session.draft, [keys_of_setup(found.stated) for found in result.record.calibrations]
         draft.by_colour.update(zip(list(draft.by_colour), stated, strict=False))
+        draft.borrowed = self.session.acquisition is None  # it is meant for the result's own stack alone
         draft.changed.emit()
         self.settings.restore(result.record)
 
@@ -161,7 +213,8 @@ class Reconstruction(QObject):
         (job, acquisition), self._running = self._running, None
         calibrations = outcome.record.calibrations if isinstance(outcome, Result) else tuple(outcome)
         reused = bool(job.calibrations and self._kept and not self._kept.found_afresh)
-        self._kept = _Kept(_inputs(job), calibrations, found_afresh=not (job.flip or reused))
+        flipped = job.flip != bool(job.calibrations and self._kept and self._kept.flipped)
+        self._kept = _Kept(_inputs(job), calibrations, not (job.flip or reused), flipped)
         if isinstance(outcome, Result):
             layers = self.session.viewer.layers
             for layer in list(layers):

@@ -1,6 +1,7 @@
 """What all widgets in one viewer share: the chosen acquisition, its setup, and the way to the viewer's layers."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
@@ -11,12 +12,13 @@ from napari.layers import Layer
 from qtpy.QtCore import QObject, QTimer, Signal
 
 from napari_fpm.errors import FpmError
-from napari_fpm.io.setup_keys import SECTIONS
 from napari_fpm.optics.geometry import illumination_na
 from napari_fpm.stack import Stack
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.pictures import ignore_hot_pixels
 from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
 from napari_fpm.widgets.state.draft import SetupDraft, keys_of_stack
+from napari_fpm.widgets.state.memory import recall, remember
 
 TYPING_PAUSE_MS = 600
 
@@ -42,10 +44,13 @@ class Session(QObject):
         super().__init__()
         self.viewer, self.draft = viewer, SetupDraft()
         self.acquisition: Acquisition | None = None
+        self.detached = False  # the form was parted from its stack, to plan another microscope
+        self.draft.borrow(recall())
         self._pause = QTimer(self)
         self._pause.setSingleShot(True)
         self._pause.setInterval(TYPING_PAUSE_MS)
         self._pause.timeout.connect(self.apply_pixel_size)
+        self._pause.timeout.connect(self.remember_setup)
         self.draft.changed.connect(self._pause.start)
         viewer.layers.events.inserted.connect(self._on_inserted)
         viewer.layers.events.removed.connect(self._on_removed)
@@ -55,26 +60,51 @@ class Session(QObject):
             self._watch(layer)
 
     def choose(self, acquisition: Acquisition | None) -> None:
-        typed = self.draft.by_colour.get(None) if self.acquisition is None else None
+        if self._pause.isActive():
+            self.remember_setup()
+        typed = None if self.acquisition or self.draft.borrowed else self.draft.by_colour.get(None)
+        self.detached = False
         self.acquisition, is_new = acquisition, bool(acquisition and not acquisition.edited)
         if acquisition and is_new:
             for colour, stacks in acquisition.by_colour.items():
                 keys = keys_of_stack(stacks[0])
                 # A form filled in ahead of a stack is meant for it; another stack's values would be a guess.
                 acquisition.edited[colour] = typed if typed and not colour and not any(keys.values()) else keys
-        self.draft.edit(acquisition.edited if acquisition else {None: {name: {} for name in SECTIONS}})
+        if acquisition:
+            self.draft.edit(acquisition.edited)
+        else:
+            self.draft.borrow(recall())
         if is_new and (setup := self.draft.shown):
             self.apply_pixel_size()
             self.show_frame(int(setup.frame_of_led[np.hypot(*illumination_na(setup).T).argmin()]))
         self.chosen.emit()
 
-    def stacks(self) -> tuple[Stack, ...]:
-        """The chosen acquisition, with the form's setup."""
-        if self.acquisition is None:
+    def detach(self) -> None:
+        """Let the form be changed without touching the chosen stack's setup. The change itself redraws it."""
+        draft, had_stack = self.draft, self.acquisition is not None
+        draft.by_colour = {None: deepcopy(draft.by_colour[draft.colour])}
+        draft.colour, draft.borrowed, self.acquisition, self.detached = None, True, None, True
+        if had_stack:
+            self.chosen.emit()
+
+    def remember_setup(self) -> None:
+        """A look at a sample must not cost users their own microscope."""
+        if not (self.acquisition and self.acquisition.simulated) and (setup := self.draft.shown):
+            remember(setup)
+
+    def stacks(self, of: Acquisition | None = None) -> tuple[Stack, ...]:
+        """Those of an acquisition, by default the chosen one, with its form's setup."""
+        if (of := of or self.acquisition) is None:
             raise FpmError("Open a stack, or try File > Open Sample > Fourier ptychography.")
+        if not of.edited:
+            return of.stacks
+        draft = self.draft
+        if of is not self.acquisition:
+            draft = SetupDraft()
+            draft.edit(of.edited)
         stacks = []
-        for colour, (first, *later) in self.acquisition.by_colour.items():
-            setup = self.draft.setup(colour)
+        for colour, (first, *later) in of.by_colour.items():
+            setup = draft.setup(colour)
             stacks.append(replace(first, setup=setup))
             for stack in later:
                 own = stack.known.get("frames", {}).get("exposures_ms", ())
@@ -137,6 +167,15 @@ class Session(QObject):
     def _watch(self, layer: Layer) -> None:
         for emitter in layer.events.name, layer.events.visible, layer.events.data:
             emitter.connect(self._on_changed)
+        layer.events.set_data.connect(self._on_sliced)
+        self._set_contrast(layer)
+
+    def _on_sliced(self, event: Any) -> None:
+        self._set_contrast(event.source)
+
+    def _set_contrast(self, layer: Any) -> None:
+        if layer.metadata.get(KIND) == "frames":
+            ignore_hot_pixels(layer, self.viewer.dims.point)
 
     def _on_inserted(self, event: Any) -> None:
         self._watch(event.value)

@@ -62,6 +62,12 @@ class RunSettings(QObject):
     def set_option(self, key: str, value: Any) -> None:
         self._store(self.options, key, value)
 
+    def use(self, method: str, options: dict[str, Any]) -> None:
+        """Choose a method, and lay these over its options. None removes one."""
+        merged = self._options.get(method, {}) | options
+        self._options[method] = {key: value for key, value in merged.items() if value is not None}
+        self.set("method", method)
+
     def choices(self) -> RunChoices:
         try:
             return RunChoices(**self.values)

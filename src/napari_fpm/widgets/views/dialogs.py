@@ -8,6 +8,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QInputDialog, QMessageBox, QWidget
 
 from napari_fpm.io.failures import by
+from napari_fpm.widgets.wording import without_flags
 
 SETUPS = "Setup (*.toml)"
 RESULTS = "OME-Zarr or OME-TIFF (*.ome.zarr *.ome.tif)"
@@ -23,7 +24,7 @@ def confirm(parent: QWidget, text: str) -> bool:
 
 
 def _message(parent: QWidget, icon: QMessageBox.Icon, text: str, buttons: QMessageBox.StandardButton) -> int:
-    box = QMessageBox(icon, "Fourier ptychography", text, buttons, parent)
+    box = QMessageBox(icon, "Fourier ptychography", without_flags(text), buttons, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setDefaultButton(QMessageBox.StandardButton.No)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

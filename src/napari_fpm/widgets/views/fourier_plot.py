@@ -6,14 +6,16 @@ from qtpy.QtCore import QPointF, Signal
 from qtpy.QtGui import QColor, QPainterPath
 from qtpy.QtWidgets import QGraphicsPathItem, QWidget
 
-from napari_fpm.optics.coverage import Coverage, coverage
+from napari_fpm.optics.planning import prospects
 from napari_fpm.optics.setup import Setup
 from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, MARKED, Text, row, stack_up
 from napari_fpm.widgets.views.plots import Plot, legend
 
-SIDE_PX = 160
+SIDE_PX = 150
 FIGURES_TOOLTIP = (
-    "Resolution is the finest period: the wavelength over the synthetic NA.\n"
+    "Resolution is the finest period: the wavelength over the synthetic NA. It is given for the best direction,\n"
+    "for the worst, and for the objective under one central LED.\n"
+    "Gaps are the share of the spectrum between the LEDs that no frame shows.\n"
     "Overlap is the share of a circle that its nearest neighbour also covers; 40% or more is good.\n"
     "Sampling is λ / 2 NA over the pixel on the sample; below 1 the frames are undersampled."
 )
@@ -38,15 +40,16 @@ class FourierPlot(QWidget):
         self.plot.clicked.connect(self._on_click)
 
     def display(self, setup: Setup | None) -> None:
-        self._setup, found = setup, coverage(setup) if setup else None
+        self._setup, expected = setup, prospects(setup) if setup else None
+        found = expected.coverage if expected else None
         self._na = found.na if found else np.empty((0, 2))
         bright = found.bright if found else np.empty(0, bool)
         self._draw(self.bright, self._na[bright])
         self._draw(self.dark, self._na[~bright])
-        if found:
+        if expected and found:
             reach = float(np.abs(found.na).max() + found.synthetic_na - np.hypot(*found.na.T).max())
             self.plot.setRange(xRange=(-reach, reach), yRange=(-reach, reach), padding=0.02)
-            self.figures.say(_figures(found))
+            self.figures.say("\n".join(expected.lines()))
         else:
             self.figures.say("The LEDs appear here once the form is complete.", FAINT)
 
@@ -69,14 +72,3 @@ class FourierPlot(QWidget):
     def _on_click(self, x: float, y: float) -> None:
         if self._setup:
             self.frame_clicked.emit(int(self._setup.frame_of_led[np.hypot(*(self._na - (x, y)).T).argmin()]))
-
-
-def _figures(found: Coverage) -> str:
-    lines = [
-        f"{len(found.na)} LEDs, {found.bright.sum()} bright",
-        f"Synthetic NA {found.synthetic_na:.2f}",
-        f"Resolution {found.resolution_um:.2f} µm",
-        f"Overlap {found.overlap:.0%}" + " (sparse)" * found.sparse,
-        f"Sampling {found.sampling:.2f}" + " (coarse)" * (found.sampling < 1),
-    ]
-    return "\n".join(lines)

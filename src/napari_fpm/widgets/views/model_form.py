@@ -35,7 +35,19 @@ LABELS = {
     "saturation": "Saturation (counts)",
     "exclude": "Frames left out",
     "output": "Output file",
+    "iterations": "Iterations (steps)",
+    "step": "Step (share)",
+    "smoothing": "Smoothing (×)",
+    "keep": "Keep (frames)",
+    "darkest": "Darkest (share)",
+    "photons": "Clear pixel (counts)",
+    "read_noise": "Read noise (counts)",
+    "gaussian_noise": "Extra noise (share)",
+    "minutes": "Time (min)",
+    "start_from": "Weights file",
+    "pictures": "Folder of pictures",
 }
+DIALOG_MODES = {"output": "w", "pictures": "d"}
 
 
 def label_of(key: str) -> str:
@@ -71,7 +83,7 @@ class Entry:
         types = _types_in(field.annotation)
         choices = [choice for kind in types if get_origin(kind) is Literal for choice in get_args(kind)]
         self.default = None if field.is_required() else field.default
-        self._is_list, self._is_numeric = (
+        self._is_list, self.is_numeric = (
             any(get_origin(kind) is tuple for kind in types),
             int in types or float in types,
         )
@@ -81,7 +93,7 @@ class Entry:
         elif choices:
             self.widget = ComboBox(choices=([""] if self.default is None else []) + choices)
         elif Path in types or key.endswith("_file"):
-            self.widget = FileEdit(mode=FileDialogMode("w" if key == "output" else "r"), nullable=True)
+            self.widget = FileEdit(mode=FileDialogMode(DIALOG_MODES.get(key, "r")), nullable=True)
             self.widget.choose_btn.text = "…"
         else:
             self.widget = LineEdit()
@@ -101,7 +113,7 @@ class Entry:
             return None
         if self._is_list:
             return tuple(map(_number, filter(None, re.split(r"[\s,;]+", text))))
-        return _number(text) if self._is_numeric else text
+        return _number(text) if self.is_numeric else text
 
     def show(self, value: Any) -> None:
         with self.changed.blocked():

@@ -17,6 +17,7 @@ from qtpy.QtWidgets import (
 
 from napari_fpm.errors import FpmError
 from napari_fpm.widgets.views import dialogs
+from napari_fpm.widgets.wording import without_flags
 
 # Legible on napari's dark and light themes.
 BRIGHT, DARK, MARKED, FAINT, TROUBLE = "#e8a317", "#4a9bea", "#ff4f8b", "#8c939c", "#f0703c"
@@ -35,7 +36,7 @@ class Text(QLabel):
         self.say(text, colour)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        self.setText(text)
+        self.setText(without_flags(text))
         if (style := f"color: {colour}" if colour else "") != self.styleSheet():  # setting it always redraws
             self.setStyleSheet(style)
         if self.parent() or not text:  # without a parent, it would open as a window

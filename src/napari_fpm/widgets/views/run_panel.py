@@ -4,17 +4,26 @@ from inspect import cleandoc
 
 import numpy as np
 import pyqtgraph as pg
+from pydantic import Field
 from qtpy.QtWidgets import QWidget
 
 from napari_fpm.events import Convergence, TilePreview
 from napari_fpm.methods import METHODS
+from napari_fpm.optics.setup import Model
 from napari_fpm.widgets.state.reconstruction import Reconstruction
 from napari_fpm.widgets.state.settings import RECTANGLE, RunChoices
+from napari_fpm.widgets.state.thin import add_thinned
+from napari_fpm.widgets.views.choices import Choices
+from napari_fpm.widgets.views.command_button import CommandButton
 from napari_fpm.widgets.views.model_form import ModelForm
-from napari_fpm.widgets.views.parts import BRIGHT, FAINT, Fold, Text, row, stack_up
+from napari_fpm.widgets.views.parts import BRIGHT, FAINT, Button, Fold, Text, row, stack_up
 from napari_fpm.widgets.views.plots import Picture, Plot
 
 PUPIL_EDGE = 0.2  # of the largest amplitude
+
+
+class Thinning(Model):
+    keep: int = Field(37, ge=1, description="At most this many frames, spread evenly over the aperture")
 
 
 class RunPanel(QWidget):
@@ -29,10 +38,18 @@ class RunPanel(QWidget):
         method, main, focus, computing = self.forms
         self.options = {name: ModelForm(entry.options.model_fields) for name, entry in METHODS.items()}
         self.about, self.progress = Text(), RunPlots()
-        folds = Fold("Method options", *self.options.values()), Fold("Focus by hand", focus)
-        stack_up(
-            self, method, self.about, main, *folds, Fold("Output and computing", computing), self.progress, margin=4
-        ).addStretch()
+        self.thinning, self.command = Choices(Thinning, self), CommandButton(reconstruction)
+        self.thin = Button("Add the thinned stack", "See what a faster acquisition would cost", self._thin)
+        self.option_fold = Fold("Method options", *self.options.values())
+        folds = (
+            self.option_fold,
+            Fold("Focus by hand", focus),
+            Fold("Fewer frames", self.thinning.form("keep"), self.thin),
+            Fold("Output and computing", computing),
+        )
+        layout = stack_up(self, method, self.about, main, *folds, self.command, self.progress, margin=4)
+        layout.setSpacing(3)
+        layout.addStretch()
         for form in self.forms:
             form.edited.connect(self._on_edit)
         for form in self.options.values():
@@ -52,6 +69,9 @@ class RunPanel(QWidget):
         self.about.say(
             " ".join(cleandoc(METHODS[settings.method].options.__doc__ or "").split("\n\n")[0].split()), FAINT
         )
+
+    def _thin(self) -> None:
+        add_thinned(self.reconstruction.session, self.thinning.validated().keep)
 
     def _on_edit(self, key: str, value: object) -> None:
         self.reconstruction.settings.set(key, value)

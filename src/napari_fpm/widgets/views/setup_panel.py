@@ -9,12 +9,13 @@ from qtpy.QtWidgets import QWidget
 from napari_fpm.io.setup_file import SETUP_NAME, save_setup
 from napari_fpm.io.setup_keys import LAYOUTS
 from napari_fpm.optics.setup import Board, Frames, Microscope, Model, Setup
-from napari_fpm.widgets.state.draft import TABLE_KEYS
+from napari_fpm.widgets.state.draft import TABLE_KEYS, SetupDraft
+from napari_fpm.widgets.state.memory import recall
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.fourier_plot import FourierPlot
 from napari_fpm.widgets.views.model_form import ModelForm
-from napari_fpm.widgets.views.parts import TROUBLE, Button, Fold, row, stack_up
+from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Fold, Text, row, stack_up
 
 NOT_SHOWN = {"layout", "corrections_na", *TABLE_KEYS}
 
@@ -31,17 +32,29 @@ def folder_of(session: Session) -> Path:
     return path if path.is_dir() and path.suffix != ".zarr" else path.parent
 
 
-def ask_to_save(parent: QWidget, session: Session, setup: Setup, name: str) -> None:
+def ask_to_save(parent: QWidget, session: Session, setup: Setup, name: str) -> Path | None:
     if colour := session.draft.colour:
         name = name.replace(".toml", f"-{colour}.toml")
     if path := dialogs.file_to_save(parent, "Save the setup", folder_of(session) / name, dialogs.SETUPS):
         save_setup(setup, path, overwrite=True)
+    return path
+
+
+def summary_of(setup: Setup) -> str:
+    optics = setup.microscope
+    return (
+        f"{setup.illumination.led_count} LEDs at {optics.wavelength_um:g} µm, "
+        f"{optics.magnification:g}× NA {optics.objective_na:g}, {optics.camera_pixel_um:g} µm pixels"
+    )
 
 
 class SetupPanel(QWidget):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, planning: bool = False) -> None:
+        """While `planning`, a change makes a setup of its own, and the chosen stack keeps the one it has."""
         super().__init__()
-        self.session, self.fourier = session, FourierPlot()
+        self.session, self.planning, self.fourier = session, planning, FourierPlot()
+        self.origin = Text()
+        self.offer = Button("Fill the gaps from the last setup", "What the files gave stays as it is", self._fill_gaps)
         optics = Microscope.model_fields
         needed = [key for key, field in optics.items() if field.is_required()]
         common = [ModelForm(optics, needed), ModelForm(LayoutChoice.model_fields)]
@@ -65,13 +78,23 @@ class SetupPanel(QWidget):
         self.load = Button("Load setup…", "Fill in the form from an fpm.toml", self._load)
         self.save = Button("Save setup…", "An fpm.toml beside the stack fills in this form next time", self._save)
         folds = [Fold(title, form) for title, form in rare.items()]
+        files = row(self.load, self.save)
         layout = stack_up(
-            self, self.fourier, row(self.load, self.save), *common, *self.boards.values(), self.table, *folds, margin=4
+            self,
+            self.origin,
+            self.offer,
+            self.fourier,
+            files,
+            *common,
+            *self.boards.values(),
+            self.table,
+            *folds,
+            margin=4,
         )
         layout.setSpacing(3)
         layout.addStretch()
         for form in self.forms:
-            form.edited.connect(session.draft.set)
+            form.edited.connect(self._on_edit)
         self.fourier.frame_clicked.connect(session.show_frame)
         session.draft.changed.connect(self._refresh)
         session.slider_moved.connect(self._mark)
@@ -91,17 +114,40 @@ class SetupPanel(QWidget):
         self.save.setEnabled(not problems)
         self.fourier.display(draft.shown)
         self._mark()
+        self._show_origin(lacking="" in problems.values())
+
+    def _show_origin(self, lacking: bool) -> None:
+        """The last setup is only ever offered: a stack run with another microscope's values looks plausible."""
+        session = self.session
+        last = recall() if lacking and session.acquisition and not self.planning else None
+        self.offer.setVisible(bool(last))
+        if last:
+            self.origin.say(f"The files lack the marked values. Last setup: {summary_of(last)}.")
+        else:
+            self.origin.say("This is the last setup used." * (session.draft.borrowed and not session.detached), FAINT)
+
+    def _fill_gaps(self) -> None:
+        if last := recall():
+            self.session.draft.fill_gaps(last)
+
+    def _draft_to_change(self) -> SetupDraft:
+        if self.planning:
+            self.session.detach()
+        return self.session.draft
+
+    def _on_edit(self, key: str, value: object) -> None:
+        self._draft_to_change().set(key, value)
 
     def _mark(self) -> None:
         self.fourier.mark(self.session.frame)
 
     def _load(self) -> None:
         if path := dialogs.file_to_open(self, "Load a setup", dialogs.SETUPS):
-            self.session.draft.load(path)
+            self._draft_to_change().load(path)
 
     def _load_table(self) -> None:
         if path := dialogs.file_to_open(self, "Load an LED table", "LED table (*.csv *.tsv *.txt *.json)"):
-            self.session.draft.load_led_table(path)
+            self._draft_to_change().load_led_table(path)
 
     def _save(self) -> None:
         ask_to_save(self, self.session, self.session.draft.setup(self.session.draft.colour), SETUP_NAME)

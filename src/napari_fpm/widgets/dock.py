@@ -1,0 +1,48 @@
+"""What the plugin's widgets have in common: the viewer's session, a width, and one place in the window."""
+
+from typing import Any
+
+from napari.viewer import Viewer
+from qtpy.QtCore import QEvent, QSize, QTimer
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QSizePolicy, QWidget
+
+from napari_fpm.widgets.state.session import Session
+from napari_fpm.widgets.state.task import Task
+
+WIDTH_PX = 340
+
+
+class Dock(QWidget):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.session = Session.of(napari_viewer)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
+        self.setMinimumWidth(WIDTH_PX)
+        self._docked = QTimer(self)
+        self._docked.setSingleShot(True)
+        self._docked.timeout.connect(self._join_the_others)
+        self._docked.start(0)
+
+    def sizeHint(self) -> QSize:
+        return QSize(WIDTH_PX, 600)
+
+    def changeEvent(self, event: Any) -> None:
+        # Closing the dock only takes the widget out of it.
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            for task in self.findChildren(Task):
+                task.cancel()
+            self.deleteLater()
+        super().changeEvent(event)
+
+    def _join_the_others(self) -> None:
+        """As tabs: one under the other, they would not fit a laptop's screen."""
+        own, window = self.parent(), self.window()
+        if not (isinstance(own, QDockWidget) and isinstance(window, QMainWindow)):
+            return
+        own.setWindowTitle(own.windowTitle().removesuffix(" (napari-fpm)"))  # or four tabs would not be legible
+        for other in window.findChildren(QDockWidget):
+            ours = type(other.widget()).__module__.startswith("napari_fpm.")
+            if ours and other is not own and not other.isFloating() and not other.isHidden():
+                window.tabifyDockWidget(other, own)
+                own.raise_()
+                return

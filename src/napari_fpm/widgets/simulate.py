@@ -1,0 +1,72 @@
+"""The Simulate widget: what a microscope would resolve, and the stack that it would take."""
+
+from dataclasses import replace
+from itertools import count
+
+from napari.viewer import Viewer
+from qtpy.QtWidgets import QComboBox, QTabWidget, QWidget
+
+from napari_fpm.errors import FpmError
+from napari_fpm.simulation.experiment import Experiment, Simulated
+from napari_fpm.simulation.presets import PRESETS
+from napari_fpm.widgets.dock import Dock
+from napari_fpm.widgets.layers.acquisition import ACQUISITION
+from napari_fpm.widgets.layers.truth import simulated_layers
+from napari_fpm.widgets.state.opener import Opener
+from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.views.parts import Button, scrolling, stack_up
+from napari_fpm.widgets.views.sample_panel import SamplePanel
+from napari_fpm.widgets.views.setup_panel import SetupPanel
+from napari_fpm.widgets.views.task_bar import TaskBar
+
+
+class SimulateWidget(Dock):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.task, self.opener = Task(self), Opener(self.session, self)
+        self.opener.pick_at_start()
+        self.presets = QComboBox()
+        self.presets.setPlaceholderText("Start from a preset…")
+        self.presets.setToolTip("Fill in the form with a known microscope. An open stack keeps its own setup")
+        self.presets.addItems([preset.title for preset in PRESETS.values()])
+        self.setup, self.sample = SetupPanel(self.session, planning=True), SamplePanel(self.session)
+        microscope, self.tabs = QWidget(), QTabWidget()
+        stack_up(microscope, self.presets, scrolling(self.setup))
+        self.tabs.addTab(microscope, "Microscope")
+        self.tabs.addTab(scrolling(self.sample), "Sample and errors")
+        run = Button("Simulate", "Add the frames as a new stack, over its hidden truth", self._start)
+        self.run_bar = TaskBar(self.task, run, self._expect)
+        stack_up(self, self.tabs, self.run_bar, margin=4).setStretchFactor(self.tabs, 1)
+        self.presets.activated.connect(self._use_preset)
+        self.task.succeeded.connect(self._add)
+        for signal in self.session.draft.changed, self.sample.changed:
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _experiment(self) -> Experiment:
+        draft = self.session.draft
+        if not draft.values:
+            raise FpmError("Start from a preset, or describe a microscope.")
+        return self.sample.experiment(draft.setup(draft.colour))
+
+    def _expect(self) -> str:
+        return str(self._experiment())
+
+    def _refresh(self) -> None:
+        setups, shown = [preset.setup for preset in PRESETS.values()], self.session.draft.shown
+        self.presets.setCurrentIndex(setups.index(shown) if shown in setups else -1)
+        self.run_bar.refresh()
+
+    def _use_preset(self, index: int) -> None:
+        self.session.detach()
+        self.session.draft.borrow(list(PRESETS.values())[index].setup)
+
+    def _start(self) -> None:
+        experiment, taken = self._experiment(), {one.name for one in self.session.acquisitions()}
+        names = (experiment.name + f" {n}" * (n > 1) for n in count(1))
+        self.task.call(replace(experiment, name=next(name for name in names if name not in taken)).run)
+
+    def _add(self, simulated: Simulated) -> None:
+        self.session.choose(self.session.add(simulated_layers(simulated))[-1].metadata[ACQUISITION])
+        self.session.viewer.reset_view()
+        self.run_bar.outcome.say([f"Added {simulated.stack.name}. Run it in Reconstruct, or score methods in Compare."])

@@ -1,0 +1,33 @@
+"""A sparse copy of the chosen stack, as a stack of its own."""
+
+from napari_fpm.errors import FpmError
+from napari_fpm.io.stacks import require_setup
+from napari_fpm.stack import Stack
+from napari_fpm.thinning import thinned
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, Acquisition
+from napari_fpm.widgets.layers.stacks import stack_layers
+from napari_fpm.widgets.state.session import Session
+
+
+def _frames_used(stack: Stack) -> int:
+    setup = require_setup(stack)
+    return setup.frame_count - len(set(setup.frames.exclude))
+
+
+def add_thinned(session: Session, count: int) -> None:
+    dense = session.stacks()
+    assert session.acquisition
+    if count >= (used := _frames_used(dense[0])):
+        raise FpmError(f"The stack uses only {used} frames. Keep fewer than that.")
+    stacks = tuple(thinned(stack, count) for stack in dense)
+    ending = f" ({_frames_used(stacks[0])} frames)"
+    acquisition = Acquisition(session.acquisition.name + ending, stacks, thinned_from=(dense, count))
+    acquisition.simulated = session.acquisition.simulated
+    truths = [layer.as_layer_data_tuple() for layer in session.layers("truth")]
+    for _, keywords, _ in truths:
+        keywords["name"] += ending
+        keywords["metadata"] = keywords["metadata"] | {ACQUISITION: acquisition}
+    for layer in session.layers("frames"):
+        layer.visible = False  # or it would show through, past the last of the fewer frames
+    session.add([*truths, *stack_layers(acquisition)])
+    session.choose(acquisition)

@@ -1,0 +1,54 @@
+"""Training's loss, step by step, and on samples that it never saw."""
+
+import numpy as np
+import pyqtgraph as pg
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtWidgets import QWidget
+
+from napari_fpm.learning.training_job import Trained
+from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, stack_up
+from napari_fpm.widgets.views.plots import Plot, legend
+
+MOST_POINTS = 150
+REDRAW_MS = 500
+
+
+class LossPlot(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[Trained] = []
+        self.plot = Plot(150, "Step", "Loss")
+        self.plot.setToolTip("The error left by the network, over that of its input: under 1 is a gain")
+        self.plot.addLine(y=1, pen=pg.mkPen(FAINT, style=Qt.PenStyle.DashLine))
+        self.training = self.plot.plot(pen=pg.mkPen(DARK))
+        self.validation = self.plot.plot(
+            pen=pg.mkPen(BRIGHT, width=2), symbolSize=5, symbolBrush=BRIGHT, symbolPen=None
+        )
+        key = legend(("— training", DARK), ("● validation", BRIGHT), ("- - no gain", FAINT))
+        stack_up(self, self.plot, key).setSpacing(0)
+        self._redraw = QTimer(self)
+        self._redraw.setSingleShot(True)
+        self._redraw.timeout.connect(self._draw)
+        self.hide()
+
+    def reset(self) -> None:
+        self.steps = []
+        self.hide()
+
+    def follow(self, event: object) -> None:
+        if isinstance(event, Trained):
+            while self.steps and self.steps[-1].step >= event.step:  # resumed from an earlier checkpoint
+                self.steps.pop()
+            self.steps.append(event)
+            if not self._redraw.isActive():
+                self._redraw.start(REDRAW_MS)
+
+    def _draw(self) -> None:
+        if not self.steps:
+            return
+        points = np.array([(one.step, one.loss) for one in self.steps])
+        # Means over runs of steps: single batches scatter too widely to show a trend.
+        self.training.setData(np.array([run.mean(0) for run in np.array_split(points, min(len(points), MOST_POINTS))]))
+        examined = [one for one in self.steps if one.validation is not None]
+        self.validation.setData([one.step for one in examined], [one.validation for one in examined])
+        self.show()

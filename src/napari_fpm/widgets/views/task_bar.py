@@ -1,0 +1,73 @@
+"""A button that starts slow work and one that cancels it, under what to expect, the progress and the outcome."""
+
+from collections.abc import Callable
+
+from qtpy.QtWidgets import QProgressBar, QWidget
+
+from napari_fpm.errors import FpmError
+from napari_fpm.forecast import duration_text
+from napari_fpm.progress import Note, Progress
+from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Messages, Text, row, stack_up
+
+
+class TaskBar(QWidget):
+    def __init__(self, task: Task, run: Button, expect: Callable[[], str], *beside: QWidget, counts: bool = True):
+        """`expect` says what `run` would do, or raises an FpmError that says why it cannot."""
+        super().__init__()
+        self.task, self.run, self._expect, self._counts = task, run, expect, counts
+        self.notes, self.outcome, self.expectation = Messages(), Messages(), Messages()
+        self.stage, self.bar = Text(), QProgressBar()
+        self.bar.setTextVisible(False)
+        self.bar.setFixedHeight(8)
+        self.run.setStyleSheet("font-weight: bold")
+        self.cancel = Button("Cancel", "Stop now. Work that goes into a file can continue from here", self._cancel)
+        buttons = row(self.run, self.cancel, *beside)
+        self.column = stack_up(self, self.notes, self.outcome, self.expectation, self.stage, self.bar, buttons)
+        task.busy_changed.connect(self._on_busy_changed)
+        task.reported.connect(self._on_event)
+        task.failed.connect(self._on_failure)
+
+    @property
+    def refusal_colour(self) -> str:
+        return TROUBLE
+
+    def refresh(self) -> None:
+        busy = self.task.busy
+        self.run.setVisible(not busy)
+        self.cancel.setVisible(busy)
+        self.bar.setVisible(busy)
+        if busy:
+            return
+        self.stage.say("")
+        self.bar.reset()
+        try:
+            self.expectation.say([self._expect()], FAINT)
+            self.run.setEnabled(True)
+        except FpmError as error:
+            self.expectation.say([str(error)], self.refusal_colour)
+            self.run.setEnabled(False)
+
+    def _on_busy_changed(self) -> None:
+        if self.task.busy:
+            for messages in self.notes, self.outcome, self.expectation:
+                messages.say([])
+        self.refresh()
+
+    def _cancel(self) -> None:
+        self.task.cancel()
+        self.outcome.say(["Cancelled."])
+
+    def _on_event(self, event: object) -> None:
+        if isinstance(event, Progress):
+            count = f", {event.done} of {event.total}" if event.total > 1 and self._counts else ""
+            left = f", {duration_text(event.remaining_s)} left" if event.remaining_s else ""
+            self.stage.say(f"{event.stage}{count}{left}")
+            # Never the animated "busy" bar, whose constant redrawing would compete with the solver.
+            self.bar.setRange(0, event.total or 1)
+            self.bar.setValue(event.done)
+        elif isinstance(event, Note):
+            self.notes.say(dict.fromkeys([*self.notes.label.text().splitlines(), event.text]))
+
+    def _on_failure(self, error: FpmError) -> None:
+        self.outcome.say([str(error)], TROUBLE)
