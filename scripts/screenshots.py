@@ -1,56 +1,136 @@
-"""Write the pictures in docs/images/: xvfb-run -a -s "-screen 0 1440x900x24" python scripts/screenshots.py"""
+"""Write the pictures in docs/images/, or the named ones.
 
+xvfb-run -a -s "-screen 0 1440x900x24" python scripts/screenshots.py [NAME ...]
+"""
+
+import os
+import sys
 from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import napari
-import numpy as np
 from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
-from napari_fpm.widgets.demo import start_demo
+from napari_fpm.widgets.state.memory import FOLDER_VARIABLE
+from napari_fpm.widgets.state.task import Task
 
-FOLDER = Path(__file__).parents[1] / "docs" / "images"
+FOLDER = Path(__file__).resolve().parents[1] / "docs" / "images"
+WINDOW_PX = 1280, 720
+LARGEST_BYTES = 300_000
 DARK_FIELD_FRAME = 62
+COMPARED = "epie", "cdip-lo", "dmftn"
 
 
-def wait_while(busy: Callable[[], bool] = lambda: False) -> None:
+def settle(widget: Any) -> None:
+    """Until its work is done and drawn."""
     while True:
-        loop = QEventLoop()
+        was_busy, loop = any(task.busy for task in widget.findChildren(Task)), QEventLoop()
         QTimer.singleShot(700, loop.quit)
         loop.exec()
-        if not busy():
+        if not was_busy and not any(task.busy for task in widget.findChildren(Task)):
             return
 
 
-def save(pixels: np.ndarray, name: str) -> None:
-    FOLDER.mkdir(exist_ok=True)
-    picture = Image.fromarray(pixels).convert("RGB")
-    picture.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=20).save(FOLDER / name, optimize=True)
+def press_run(widget: Any, bar: Any) -> None:
+    if not bar.run.isEnabled():
+        sys.exit(bar.expectation.label.text())
+    bar.task.failed.connect(lambda error: print(error, file=sys.stderr))
+    bar.run.click()
+    settle(widget)
 
 
-viewer = napari.Viewer()
-viewer.window.resize(1440, 900)
-widget = start_demo(viewer)
-shown = widget.reconstruction.shown
-wait_while(lambda: widget.reconstruction.task.busy)
-shown.reveal("bright field")
-wait_while(lambda: shown.summing.busy)
+def dock(viewer: napari.Viewer, name: str, sample: str | None = None) -> Any:
+    if sample:
+        viewer.open_sample("napari-fpm", sample)
+    _, widget = viewer.window.add_plugin_dock_widget("napari-fpm", name)
+    settle(widget)
+    return widget
 
-for layer in widget.session.layers("truth"):
-    viewer.layers.remove(layer)
-for view in "phase", "intensity", "bright field", "frames":
-    (layer,) = shown.layers(view)
-    viewer.layers.move(viewer.layers.index(layer), 0)
-    layer.visible = layer.name_overlay.visible = True
-viewer.layers.selection.clear()
-shown.reveal("phase")
-viewer.canvas.grid.enabled, viewer.canvas.grid.spacing = True, 6
-widget.session.show_frame(DARK_FIELD_FRAME)
-widget.tabs.setCurrentIndex(0)
-wait_while()
-viewer.reset_view(margin=0.01)
-wait_while()
-viewer.status = viewer.help = ""
-save(viewer.window.screenshot(flash=False), "reconstruct.png")
-viewer.close()
+
+def sample(viewer: napari.Viewer) -> Any:
+    return dock(viewer, "Reconstruct", "tissue")
+
+
+def reconstruct(viewer: napari.Viewer) -> Any:
+    widget = sample(viewer)
+    press_run(widget, widget.run_bar)
+    shown = widget.reconstruction.shown
+    shown.reveal("bright field")
+    settle(widget)
+    for layer in widget.session.layers("truth"):
+        viewer.layers.remove(layer)
+    for view in "phase", "intensity", "bright field", "frames":
+        (layer,) = shown.layers(view)
+        viewer.layers.move(viewer.layers.index(layer), 0)
+        layer.visible = layer.name_overlay.visible = True
+    viewer.layers.selection.clear()
+    shown.reveal("phase")
+    viewer.canvas.grid.enabled, viewer.canvas.grid.spacing = True, 6
+    widget.session.show_frame(DARK_FIELD_FRAME)
+    widget.tabs.setCurrentIndex(0)
+    settle(widget)
+    viewer.reset_view(margin=0.01)
+    return widget
+
+
+def compare(viewer: napari.Viewer) -> Any:
+    widget = dock(viewer, "Compare", "tissue")
+    for name, box in widget.choose.methods.items():
+        if box.isChecked() != (name in COMPARED):
+            box.click()
+    press_run(widget, widget.action_bar)
+    if not widget.comparing.lineup or widget.comparing.lineup.failures:
+        sys.exit(widget.action_bar.outcome.label.text() or "The comparison failed.")
+    return widget
+
+
+def simulate(viewer: napari.Viewer) -> Any:
+    widget = dock(viewer, "Simulate")
+    widget.presets.activated.emit(widget.presets.findText("cDIP-LO paper, 37 LEDs on rings"))
+    press_run(widget, widget.run_bar)
+    return widget
+
+
+def train(viewer: napari.Viewer) -> Any:
+    widget = dock(viewer, "Train", "sparse")
+    widget.panel.choices.set("minutes", 1)
+    widget.panel.choices.set("output", "my-cdip.safetensors")
+    press_run(widget, widget.run_bar)
+    if not widget.use.isEnabled():
+        sys.exit("Training failed.")
+    return widget
+
+
+def save(viewer: napari.Viewer, path: Path) -> None:
+    viewer.status = viewer.help = ""
+    picture = Image.fromarray(viewer.window.screenshot(flash=False)).convert("RGB")
+    for colours in 256, 128, 64:
+        picture.quantize(colours, Image.Quantize.MAXCOVERAGE, kmeans=20).save(path, optimize=True)
+        if path.stat().st_size < LARGEST_BYTES:
+            return
+    sys.exit(f"{path.name} is over {LARGEST_BYTES} bytes.")
+
+
+def take(scene: Callable[[napari.Viewer], Any]) -> None:
+    # Neither reads nor changes the user's remembered setup.
+    with TemporaryDirectory() as scratch, chdir(scratch):
+        os.environ[FOLDER_VARIABLE] = scratch
+        viewer = napari.Viewer()
+        viewer.window.resize(*WINDOW_PX)
+        viewer.canvas.overlays.scale_bar.visible = True
+        settle(scene(viewer))
+        save(viewer, FOLDER / f"{scene.__name__}.png")
+        viewer.close()
+
+
+SCENES = {scene.__name__: scene for scene in (sample, reconstruct, compare, simulate, train)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(SCENES):
+        sys.exit(f"There is no picture {min(unknown)}. Choose from {', '.join(SCENES)}.")
+    for name in sys.argv[1:] or SCENES:
+        take(SCENES[name])
