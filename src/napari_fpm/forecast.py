@@ -10,6 +10,7 @@ from napari_fpm.errors import FpmError
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
 from napari_fpm.methods import METHODS
+from napari_fpm.methods.choice import choose
 from napari_fpm.optics.coverage import coverage
 from napari_fpm.result import Layout
 
@@ -42,7 +43,7 @@ class Forecast:
         )
 
 
-def forecast(job: Job, upsampling: int | None = None, method: str | None = None) -> Forecast:
+def forecast(job: Job, upsampling: int | None = None) -> Forecast:
     setups = [require_setup(stack) for stack in job.series[0]]
     upsampling = upsampling or max(coverage(setup).upsampling for setup in setups)
     if upsampling > LARGEST_UPSAMPLING:
@@ -60,9 +61,11 @@ def forecast(job: Job, upsampling: int | None = None, method: str | None = None)
     )
     pixels, leds = job.area.height * job.area.width, len(setups[0].frame_of_led)
     threads = max(1, min(job.threads or os.cpu_count() or 1, pixels // 160**2))
-    passes = METHODS[method or job.method].passes
-    if iterations := job.options.get("iterations"):
-        passes = 2.0 * int(iterations) + 5
+    choice = choose(job)
+    method = METHODS[choice.method]
+    passes = method.passes
+    if choice.options.iterations and (method.fits_network or not method.learned):
+        passes = (15 if method.fits_network else 2) * choice.options.iterations + 5
     seconds = len(layout.planes) * pixels * TILE_OVERHEAD * leds * passes * SECONDS_PER_PIXEL_PASS / threads
     seconds += 0 if job.calibrations else len(setups) * leds * CALIBRATION_S_PER_LED
     frames = sum(pixels * len(stack.frames) * stack.frames.dtype.itemsize for stack in job.series[0])

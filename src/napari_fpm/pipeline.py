@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -20,11 +20,12 @@ from napari_fpm.calibration.record import Calibration
 from napari_fpm.calibration.source import Source
 from napari_fpm.errors import FpmError
 from napari_fpm.events import Calibrated, Planned
-from napari_fpm.forecast import check_room, forecast
+from napari_fpm.forecast import check_room, duration_text, forecast
 from napari_fpm.io import ome_tiff, ome_zarr, results
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
-from napari_fpm.methods import make_options
+from napari_fpm.learning.weight_files import digest
+from napari_fpm.methods.choice import choose
 from napari_fpm.mosaic.assemble import assemble
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.decode import companions, decode
@@ -68,6 +69,15 @@ def _reconstruct(job: Job) -> Result:
     expected = forecast(job)
     check_room(job, expected, job.output and partial_folder(job.output))
     report(expected)
+    if (method := choose(job).method) != job.method:
+        quicker = "gradient" if method == "cdip-lo" else "epie"
+        seconds = forecast(replace(job, method=quicker, options={})).seconds
+        report(
+            Note(
+                f"These frames overlap too little for the usual route, so auto chose {method}: roughly "
+                f"{duration_text(expected.seconds)}. For a rougher picture in {duration_text(seconds)}, choose {quicker}."
+            )
+        )
     with _started(job) as started:
         return started.reconstruct()
 
@@ -95,8 +105,9 @@ def _fingerprint(job: Job) -> str:
         (stack.frames.name, stack.setup, [frames.name for frames in companions(stack, require_setup(stack)).values()])
         for stack in job.stacks
     ]
-    options = make_options(job.method, job.options)
-    settings = job.method, options, job.area, job.calibrate, job.calibrations, job.flip, job.defocus_um
+    choice = choose(job)
+    weights = choice.weights and digest(choice.weights)
+    settings = choice.method, choice.options, weights, job.area, job.calibrate, job.calibrations, job.flip, job.defocus_um
     return hashlib.sha256(repr((SOFTWARE, inputs, settings)).encode()).hexdigest()
 
 
@@ -106,16 +117,15 @@ class _Run:
     workspace: Path
     engine: Engine
     device: torch.device
+    sources: dict[tuple[int, int], Source] = field(default_factory=dict)
 
     def reconstruct(self) -> Result:
         job, started = self.job, time.monotonic()
         calibrations = self.calibrate()
         layout = self._layout(calibrations)
         plan = self._plan(calibrations, layout)
-        method, options = job.method, make_options(job.method, job.options)
-        if job.defocus_um or coverage(calibrations[0].setup).sparse:
-            # Recovery would undo a focus set by hand, and sparse frames cannot support it tile by tile.
-            options = options.replace(recover_pupil=False)
+        choice = choose(job)
+        method, options = choice.method, choice.options
         report(Planned(layout, method, len(plan.tiles)))
 
         solved = {plane: Checkpoints(self.workspace / "tiles" / "-".join(map(str, plane))) for plane in layout.planes}
@@ -151,7 +161,7 @@ class _Run:
             layout=layout,
             planes=tuple(records),
             seconds=round(time.monotonic() - started, 2),
-            warnings=warnings_about(records),
+            warnings=tuple(filter(None, (choice.warning, *warnings_about(records)))),
             failures=tuple(failures.values()),
         )
         return self._deliver(store, levels, record)
@@ -174,9 +184,12 @@ class _Run:
         return found
 
     def _source(self, plane: Plane) -> Source:
-        stack = self.job.series[plane.time][plane.colour]
-        folder = self.workspace / "frames" / f"{plane.time}-{plane.colour}"
-        return decode(stack, require_setup(stack), self.job.area, folder, self.engine)
+        """Decoded afresh in every run: scratch frames are not written durably, and could be damaged."""
+        key = plane.time, plane.colour
+        if key not in self.sources:
+            stack, folder = self.job.series[plane.time][plane.colour], self.workspace / "frames" / "{}-{}".format(*key)
+            self.sources[key] = decode(stack, require_setup(stack), self.job.area, folder, self.engine)
+        return self.sources[key]
 
     def _at_depth(self, calibration: Calibration, plane: Plane) -> Calibration:
         if not self.job.defocus_um:

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_fpm.calibration import describe, diagnosis, geometry_search, turn, verify
+from napari_fpm.calibration import describe, diagnosis, turn, verify
 from napari_fpm.calibration.field import over_the_field
+from napari_fpm.calibration.geometry_search import GeometrySearch
 from napari_fpm.calibration.level import levelled
 from napari_fpm.calibration.probe import Probe, inner_frames
 from napari_fpm.calibration.record import Calibration, Response
 from napari_fpm.calibration.refine import Freedom, Hypothesis, solve
-from napari_fpm.calibration.response import clear_level, measure, measure_response
+from napari_fpm.calibration.response import clear_level, measure_response
 from napari_fpm.calibration.source import Source
 from napari_fpm.calibration.survey import Survey, survey
 from napari_fpm.mosaic.engine import Engine
@@ -32,10 +33,7 @@ def calibrate(source: Source, stated: Setup, engine: Engine, geometry: bool = Tr
     seen = survey(source, stated, engine)
     windows = seen.informative_windows((PROBE_PX, PROBE_PX), PROBES_PER_SIDE)
     response, inner = measure_response(source, stated, seen, windows[0]), inner_frames(seen.brightness, seen.usable)
-    probes = [
-        Probe(*measure(source, stated, response, window), source.point_um(stated, window), stated, response, inner)
-        for window in windows
-    ]
+    probes = [Probe.cut(source, stated, response, window, inner) for window in windows]
     probe, expected = probes[0], np.array(response.gains)
     if not probe.has_detail:
         return Calibration(stated=stated, setup=stated, response=response, warnings=(NO_DETAIL,) * geometry)
@@ -71,7 +69,7 @@ def _with_geometry(
     stated, expected, moving = probe.stated, np.array(probe.response.gains), replace(freedom, motions=4)
     report(Progress("Finding the board and the focus"))
     diagnosis.check_pattern(seen, stated)
-    as_stated, best = geometry_search.rough_setup(geometry_search.gather(source, seen, window, probe), stated, engine)
+    as_stated, best = GeometrySearch(source, seen, window, probe, engine).rough_setup()
     rough, half_bright = turn.right_way_up(probe, seen, best.setup)
 
     report(Progress("Refining the geometry and the pupil"))

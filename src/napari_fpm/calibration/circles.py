@@ -1,7 +1,7 @@
 """The board's pose and the pupil's radius, from the circles in the spectra of bright-field frames.
 
 Unscattered light beats with all that the pupil passes, so such a spectrum shows the pupil twice, centred on plus and
-minus the LED's angle (Eckert, Phillips and Waller, Appl. Opt. 57, 5434). This needs no focus and no reconstruction.
+minus the LED's angle. This needs no focus and no reconstruction.
 """
 
 from dataclasses import dataclass

@@ -1,13 +1,9 @@
 """When no geometry explains the frames, name the likely cause rather than reconstruct."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy import stats
 from scipy.spatial import KDTree
 
-from napari_fpm.calibration.probe import Probe
-from napari_fpm.calibration.response import FLOOR_IN_NOISES
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.errors import FpmError
 from napari_fpm.optics.geometry import illumination_na
@@ -26,6 +22,11 @@ def other_orders(setup: Setup) -> list[Setup]:
     if lights.rows != lights.columns:
         others.append(setup.with_illumination(rows=lights.columns, columns=lights.rows))
     return others
+
+
+def plausible_orders(survey: Survey, setup: Setup) -> list[Setup]:
+    """Other orders under which the frames' brightness makes as much sense; a snake and a raster light up alike."""
+    return [other for other in other_orders(setup) if falloff(survey, other) > falloff(survey, setup) - 0.05]
 
 
 def falloff(survey: Survey, setup: Setup) -> float:
@@ -88,13 +89,3 @@ def wrong_values(setup: Setup) -> FpmError:
         f'The values in these frames look like {seen}, but the setup says otherwise. Set values = "{other}" '
         f"under [frames]. {ESCAPE}"
     )
-
-
-def with_other_values(probe: Probe, setup: Setup) -> Probe:
-    """The probe as it would be if the frames held amplitudes instead of intensities, or the reverse."""
-    floor = FLOOR_IN_NOISES * probe.response.noise
-    intensity = np.maximum(probe.amplitudes**2 - floor + np.maximum(probe.backgrounds, 0)[:, None, None], 0)
-    intensity = intensity**2 if setup.frames.values == "intensity" else np.sqrt(intensity)
-    intensity -= np.quantile(intensity[probe.inner[np.argmin(intensity[probe.inner].mean((1, 2)))]], 0.02)
-    amplitudes = np.sqrt(np.maximum(intensity, 0) + floor) * np.sign(probe.amplitudes)
-    return replace(probe, amplitudes=amplitudes.astype(np.float32))

@@ -18,7 +18,9 @@ def read_noise(frames: np.ndarray) -> float:
     """Median RMS noise of (frame, y, x), from the corners of their spectra, where the objective passes least."""
     height, width = frames.shape[1:]
     window = np.outer(np.hanning(height + 2)[1:-1], np.hanning(width + 2)[1:-1]).astype(np.float32)
-    centered = np.nan_to_num(frames - np.nanmean(frames, axis=(1, 2), keepdims=True))
+    if len(frames) > 1:  # differences are free of hot pixels
+        frames = np.diff(frames, axis=0) / np.float32(2**0.5)
+    centered = frames - frames.mean((1, 2), keepdims=True)
     corners = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)) > 0.55
     power = np.abs(fft.rfft2(centered * window)[:, corners]) ** 2
     return float(np.sqrt(np.median(power.mean(1)) / (window**2).sum()))

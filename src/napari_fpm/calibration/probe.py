@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 from scipy import ndimage
 
 from napari_fpm.calibration.record import Response
-from napari_fpm.calibration.response import make_tiles
-from napari_fpm.calibration.source import filled
+from napari_fpm.calibration.response import make_tiles, measure
+from napari_fpm.calibration.source import Source, filled
 from napari_fpm.methods import epie, gradient
 from napari_fpm.methods.base import Estimate, Tiles, finish, measured
 from napari_fpm.methods.options import EpieOptions
@@ -18,6 +19,7 @@ from napari_fpm.optics import forward, geometry
 from napari_fpm.optics.coverage import coverage
 from napari_fpm.optics.grid import Grid, blur_px
 from napari_fpm.optics.setup import Setup
+from napari_fpm.region import Region
 
 HELD_OUT_PX = 8  # side of the squares left out: too large for their own frame's pixels to interpolate
 HELD_OUT_SHARE = 0.1
@@ -29,11 +31,14 @@ SPARSE_SMOOTHING = 1e-3
 @dataclass(frozen=True)
 class Probe:
     amplitudes: np.ndarray  # (frame, y, x)
-    backgrounds: np.ndarray
     point_um: np.ndarray
     stated: Setup
     response: Response
     inner: np.ndarray  # the bright frames and the brightest dark ones
+
+    @classmethod
+    def cut(cls, source: Source, stated: Setup, response: Response, window: Region, inner: np.ndarray) -> Self:
+        return cls(measure(source, stated, response, window)[0], source.point_um(stated, window), stated, response, inner)
 
     @cached_property
     def sparse(self) -> bool:

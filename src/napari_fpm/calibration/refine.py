@@ -72,7 +72,7 @@ def refined(
         motions, away = _motions(probe, guess, freedom, frames), ~_on_edge(before) | _on_edge(before).all()
         amounts = np.linalg.lstsq(motions[:, away].reshape(freedom.motions, -1).T, shifts[away].ravel())[0]
         shifts -= np.tensordot(amounts, motions, 1)
-        radius = float(np.clip(after.radius_na[0], 0.8 * before.objective_na, min(1.2 * before.objective_na, 0.99)))
+        radius = float(np.clip(float(after.radius_na[0]), 0.8 * before.objective_na, min(1.2 * before.objective_na, 0.99)))
         setup = pose.moved(setup, pose.small_move(amounts)).with_microscope(objective_na=radius)
     if freedom.leds:
         setup = setup.with_illumination(corrections_na=(shifts + (setup.illumination.corrections_na or 0.0)).tolist())

@@ -10,10 +10,10 @@ from napari_fpm.calibration.probe import Probe
 from napari_fpm.calibration.refine import Freedom, Hypothesis, expected_gains, refined, solve
 from napari_fpm.mosaic.engine import Engine
 from napari_fpm.optics.setup import Setup
-from napari_fpm.tune import P
 
 WORTHWHILE = 0.97  # a correction must leave at most this share of the error
 CLEARLY_WORTHWHILE = 0.85
+LEAST_MOVE_PX = 0.15
 EDGE_WIDTHS = 0.0, 0.06, 0.12  # in pupil radii
 
 
@@ -63,9 +63,12 @@ def pruned(probe: Probe, best: Judged, freedom: Freedom, engine: Engine) -> tupl
         trials["single LEDs"] = found, replace(freedom, leds=True)
     outcomes = dict(zip(trials, engine.map(partial(judged, probe), list(trials.values())), strict=True))
     margin = _margin(probe)
-    if P('v',0): print(best.error,{k:v.error for k,v in outcomes.items()})
     if "single LEDs" in outcomes and outcomes["single LEDs"].error < margin * best.error:
-        found = outcomes["single LEDs"].guess
+        moved = outcomes["single LEDs"].guess
+        before, after = probe.optics(found.setup), probe.optics(moved.setup)
+        # Smaller moves only make up for the coarse pixels of the probe's own spectrum.
+        if (after.na - before.na).norm(dim=-1).median() > LEAST_MOVE_PX * max(before.grid.step_na):
+            found = moved
     if freedom.gains and not best.error < margin * outcomes["no gains"].error:
         found, freedom = replace(found, gains=expected), replace(freedom, gains=False)
     elif "dark field as exposed" in outcomes and not best.error < margin * outcomes["dark field as exposed"].error:

@@ -22,12 +22,12 @@ class Method:
     options: type[Options]
     passes: float  # typical cost of a tile, in passes over its frames; for the forecast
     network: Literal["cdip", "dmftn"] | None = None  # whose trained weights it needs
-    prior: bool = False  # has a network, though no weights
+    fits_network: bool = False  # to each tile's frames
 
     @property
     def learned(self) -> bool:
         """Whether a network shapes the result, so that two reconstructions can agree for no reason in the data."""
-        return self.prior or self.network is not None
+        return self.fits_network or self.network is not None
 
     @property
     def solve(self) -> Callable:
@@ -39,9 +39,9 @@ METHODS = {
     "auto": Method("auto.solve", options.AutoOptions, 55),
     "epie": Method("epie.solve", options.EpieOptions, 22),
     "gradient": Method("gradient.solve", options.GradientOptions, 140),
-    "cdip-lo": Method("cdip.learned_and_optimized", options.CdipOptions, 3000, "cdip"),
+    "cdip-lo": Method("cdip.learned_and_optimized", options.CdipOptions, 3000, "cdip", fits_network=True),
     "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, 200, "cdip"),
-    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, 6000, prior=True),
+    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, 6000, fits_network=True),
     "dmftn": Method("dmftn.solve", options.DmftnOptions, 25, "dmftn"),
 }
 

@@ -3,7 +3,6 @@
 from napari_fpm.methods import epie, gradient
 from napari_fpm.methods.base import Estimates, Tiles
 from napari_fpm.methods.options import AutoOptions
-from napari_fpm.tune import P
 
 ROUNDS = 8, 60
 TOLERANCE = 4e-3
@@ -12,4 +11,4 @@ TOLERANCE = 4e-3
 def solve(tiles: Tiles, options: AutoOptions) -> Estimates:
     for estimate in epie.solve(tiles, gradient.WARM_UP):
         yield estimate
-    yield from gradient.descend(tiles, estimate, options, 1.0, P('rounds',ROUNDS), P('atol',TOLERANCE))
+    yield from gradient.descend(tiles, estimate, options, 1.0, ROUNDS, TOLERANCE)

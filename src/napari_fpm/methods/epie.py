@@ -1,6 +1,6 @@
 """ePIE: visit the frames one by one, and give the predicted field the measured amplitude.
 
-The step adapts as in Zuo, Sun and Chen (Opt. Express 24, 20724). Unlike textbook ePIE, the pupil is updated once a
+The step is halved whenever a sweep stops paying. Unlike textbook ePIE, the pupil is updated once a
 sweep, by least squares over all frames: the textbook step is scaled by the spectrum's peak and hardly moves it.
 """
 

@@ -27,7 +27,8 @@ def solve(tiles: Tiles, options: GradientOptions, start: Estimate | None = None)
         start = first_guess(tiles)
         if options.start != "bright-field":
             method = METHODS[options.start]
-            for start in method.solve(tiles, WARM_UP if options.start == "epie" else method.options()):
+            settings = {"weights": options.weights} if method.network else {}
+            for start in method.solve(tiles, WARM_UP if options.start == "epie" else method.options(**settings)):
                 yield start
             smoothing = (4 * smoothing[1], smoothing[1]) if method.learned else smoothing
     if tiles.sparse:

@@ -31,6 +31,7 @@ class GradientOptions(Options):
     """All frames at once, with a Zernike pupil and total variation: the most careful picture."""
 
     smoothing: float = Field(1.0, ge=0, le=1000, description="Total variation, relative to what the noise calls for")
+    weights: Path | None = Field(None, description="For a learned start; the shipped weights if left out")
     start: Literal["bright-field", "epie", "auto", "cdip-l", "cdip-lo", "dmftn"] = Field("epie", description="The estimate to start from")
 
 

@@ -13,7 +13,7 @@ from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.engine import Engine
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.mosaic.register import colour_shifts
-from napari_fpm.mosaic.stitch import phase_planes
+from napari_fpm.mosaic.stitch import phase_corrections
 from napari_fpm.progress import Progress, report
 from napari_fpm.region import Region
 from napari_fpm.result import Layout, Plane
@@ -28,7 +28,7 @@ def assemble(
         report(Progress("Stitching"))
         middle = plane._replace(colour=len(layout.colours) // 2)
         shifts = None if plane == middle else colour_shifts(plan, solved[middle], checkpoints, engine)
-        blender = Blender(plan, checkpoints, phase_planes(plan, checkpoints, engine), shifts)
+        blender = Blender(plan, checkpoints, phase_corrections(plan, checkpoints, engine), shifts)
         indices = [layout.index(plane, channel) for channel in (0, 1)]
         engine.map(
             partial(_write_chunk, blender, levels[0], indices),

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.plan import TilePlan
-from napari_fpm.mosaic.stitch import plane_terms
+from napari_fpm.mosaic.stitch import correction_over
 from napari_fpm.region import Region
 
 
@@ -16,13 +16,13 @@ from napari_fpm.region import Region
 class Blender:
     plan: TilePlan
     checkpoints: Checkpoints
-    phase_planes: Mapping[Region, np.ndarray]
+    phase_corrections: Mapping[Region, np.ndarray]
     shifts: Mapping[Region, np.ndarray] | None = None  # (y, x) result pixels that register a colour with the others
 
     def piece(self, wanted: Region) -> np.ndarray:
         """(2, y, x). Phase is blended unwrapped, so no 2π step can appear between tiles."""
         blended = np.zeros((2, *wanted.shape), np.float32)
-        for tile, plane in self.phase_planes.items():
+        for tile, coefficients in self.phase_corrections.items():
             placed = self.plan.in_result(tile)
             if part := placed.intersection(wanted):
                 image, inside = self.checkpoints.image(tile), part.within(placed).slices
@@ -30,6 +30,6 @@ class Blender:
                     image = np.stack([ndimage.shift(channel, self.shifts[tile], mode="nearest") for channel in image])
                     image[0] = np.maximum(image[0], 0)
                 image = np.array(image[:, *inside])
-                image[1] += sum(amount * term for amount, term in zip(plane, plane_terms(placed, part), strict=True))
+                image[1] += correction_over(coefficients, placed, part)
                 blended[:, *part.within(wanted).slices] += image * self.plan.blending_weights(tile)[inside]
         return blended

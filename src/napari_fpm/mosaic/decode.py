@@ -43,7 +43,6 @@ def decode(stack: Stack, setup: Setup, region: Region, folder: Path, engine: Eng
     for kind, frames in {"store": stack.frames, **companions(stack, setup)}.items():
         stores[kind] = FrameStore(folder / kind, area, len(frames), np.dtype(frames.dtype).newbyteorder("="))
         tasks += stores[kind].decoding_tasks(frames)
-    if tasks:
-        done = itertools.count(1)
-        engine.compute(tasks, lambda _: report(Progress("Reading the frames", next(done), len(tasks))))
+    done = itertools.count(1)
+    engine.compute(tasks, lambda _: report(Progress("Reading the frames", next(done), len(tasks))))
     return Source(frame_shape=shape, **stores)

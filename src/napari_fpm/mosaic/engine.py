@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -42,9 +43,11 @@ def torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+@dataclass(frozen=True)
 class Engine:
-    def __init__(self, threads: int, client: Any = None) -> None:
-        self.threads, self.client = threads, client
+    threads: int
+    client: Any = None
+    spread: bool = False  # whether a lone task may use the idle threads, which only networks gain from
 
     def map(self, function: Callable, items: Sequence, on_done: Callable[[Any], None] | None = None) -> list:
         """`function` of each item, started in order. `on_done` hears of each result as it arrives."""
@@ -71,7 +74,7 @@ class Engine:
         def start_thread() -> None:
             progress.channel.set(listener)
             torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
-            torch.set_num_threads(max(1, self.threads // len(tasks)))
+            torch.set_num_threads(max(1, self.threads // len(tasks)) if self.spread else 1)
 
         callbacks = [(None, None, None, finished, None)]
         with torch_threads(self.threads), ThreadPoolExecutor(self.threads, "napari-fpm", start_thread) as pool:

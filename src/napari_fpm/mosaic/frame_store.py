@@ -1,6 +1,7 @@
 """Frames decoded once into scratch files from which any tile is quick to read."""
 
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import dask
@@ -8,7 +9,6 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from napari_fpm.mosaic.files import atomically
 from napari_fpm.region import Region
 
 STRIP = 64  # a frame is stored as strips of this many columns, so a tile's rows lie together
@@ -21,19 +21,15 @@ class FrameStore:
     count: int
     dtype: np.dtype
 
-    @property
-    def nbytes(self) -> int:
-        return self.count * self.area.height * -(-self.area.width // STRIP) * STRIP * self.dtype.itemsize
-
     def decoding_tasks(self, frames: da.Array) -> list[Delayed]:
-        """A task for each chunk of `frames` that is not stored yet."""
-        chunks = frames[:, *self.area.slices].rechunk({1: -1, 2: -1})
-        firsts = np.cumsum((0, *chunks.chunks[0]))
-        return [
-            dask.delayed(self._write)(int(first), chunk)
-            for first, stop, chunk in zip(firsts, firsts[1:], chunks.to_delayed().ravel(), strict=False)
-            if not all(self._whole(frame) for frame in range(first, stop))
-        ]
+        """A task for each chunk of `frames`: some whole frames or, where they are stored last, a band of them all."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for frame in range(self.count):
+            self._path(frame).touch()
+        cropped = frames[:, *self.area.slices].rechunk({2: -1})
+        firsts, tops = (np.cumsum((0, *sizes[:-1])).tolist() for sizes in cropped.chunks[:2])
+        chunks = cropped.to_delayed().ravel()
+        return [dask.delayed(self._write)(*at, chunk) for at, chunk in zip(product(firsts, tops), chunks, strict=True)]
 
     def read(self, window: Region, frames: np.ndarray | None = None) -> np.ndarray:
         """(frame, y, x) as the camera stored them."""
@@ -44,19 +40,22 @@ class FrameStore:
         for value, frame in zip(values, chosen, strict=True):
             with self._path(frame).open("rb", buffering=0) as file:
                 for strip, rows in zip(strips, piece, strict=True):
-                    file.seek((strip * self.area.height + local.top) * STRIP * self.dtype.itemsize)
-                    file.readinto(rows.view(np.uint8).data)
+                    file.seek(self._offset(strip, local.top))
+                    if file.readinto(rows.view(np.uint8).data) != rows.nbytes:
+                        raise OSError(f"the scratch file {file.name} is cut short")
             value[:] = piece.swapaxes(0, 1).reshape(local.height, -1)[:, skip : skip + local.width]
         return values
 
     def _path(self, frame: int) -> Path:
         return self.folder / f"{frame}.raw"
 
-    def _whole(self, frame: int) -> bool:
-        return self._path(frame).exists() and self._path(frame).stat().st_size == self.nbytes // self.count
+    def _offset(self, strip: int, row: int) -> int:
+        return (strip * self.area.height + row) * STRIP * self.dtype.itemsize
 
-    def _write(self, first: int, frames: np.ndarray) -> None:
+    def _write(self, first: int, top: int, frames: np.ndarray) -> None:
         for number, frame in enumerate(frames, first):
             padded = np.pad(frame.astype(self.dtype, copy=False), ((0, 0), (0, -frame.shape[1] % STRIP)))
-            with atomically(self._path(number)) as file:
-                file.write(np.ascontiguousarray(padded.reshape(len(frame), -1, STRIP).swapaxes(0, 1)).view(np.uint8).data)
+            with self._path(number).open("r+b") as file:
+                for strip, rows in enumerate(padded.reshape(len(frame), -1, STRIP).swapaxes(0, 1)):
+                    file.seek(self._offset(strip, top))
+                    file.write(rows.tobytes())

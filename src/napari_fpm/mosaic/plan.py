@@ -8,10 +8,9 @@ import numpy as np
 
 from napari_fpm.optics.grid import BORDER_PX, fft_size
 from napari_fpm.region import Region
-from napari_fpm.tune import P
 
 CELL_PX = 192  # larger tiles waste less on borders, but leave the cache and vary more in focus
-OVERLAP_PX = 16
+OVERLAP_PX = 20
 LONE_TILE_BORDER_PX = 12  # more border frees the slowest phase, and costs little where there is one tile
 
 
@@ -51,9 +50,9 @@ class TilePlan:
 
 def plan_tiles(region: Region, upsampling: int, blur_px: float, binning: int = 1) -> TilePlan:
     blur = round(blur_px)
-    overlap, border = P('ov',OVERLAP_PX) + blur, BORDER_PX + blur
+    overlap, border = OVERLAP_PX + blur, BORDER_PX + blur
     # A strong blur needs larger tiles, or nothing would be left between the overlaps.
-    largest = fft_size(max(P('cell',CELL_PX) / binning**0.5, 4 * overlap + 2 * border)) - 2 * border
+    largest = fft_size(max(CELL_PX / binning**0.5, 4 * overlap + 2 * border)) - 2 * border
     windows, starts = [], []
     for first, length in (region.top, region.height), (region.left, region.width):
         count = max(1, math.ceil((length - overlap) / (largest - overlap)))

@@ -50,8 +50,8 @@ class TileSolver:
         return Grid.around(setup, self.plan.window, self.plan.blur_px, na)
 
     def batch_size(self, threads: int) -> int:
-        """One tile fills a CPU core's cache; a GPU takes as many as fit."""
-        if self.device.type == "cpu":
+        """One tile fills a CPU core's cache; a GPU takes as many as fit, unless each needs its own network."""
+        if self.device.type == "cpu" or METHODS[self.method].fits_network:
             return 1
         free = torch.cuda.mem_get_info()[0] if self.device.type == "cuda" else torch.mps.recommended_max_memory()
         per_sample = 3 * GPU_BYTES_PER_SAMPLE * self.source.store.count + GPU_BYTES_PER_CELL

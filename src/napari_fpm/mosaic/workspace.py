@@ -45,6 +45,7 @@ def open_workspace(output: Path | None, fingerprint: str, overwrite: bool) -> It
                     "Repeat that run to finish it, choose another output, or ask to overwrite (--overwrite)."
                 )
             shutil.rmtree(work, ignore_errors=True)
+        shutil.rmtree(work / "frames", ignore_errors=True)
         work.mkdir(exist_ok=True)
         try:
             with atomically(marker, durable=True) as file:

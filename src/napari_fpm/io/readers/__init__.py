@@ -53,7 +53,9 @@ def _read_folder(path: Path, stated: Known) -> Source:
 
 
 def _may_be_raw(path: Path) -> bool:
-    """Single pictures and results lie beside stacks too."""
+    """Single pictures and results lie beside stacks too, as does a simulation's truth."""
+    if path.name == "truth.tif":
+        return False
     return tiff.holds_frames(path) if path.suffix.lower() in tiff.SUFFIXES else not zarr_store.is_result(path)
 
 

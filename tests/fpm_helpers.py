@@ -1,0 +1,48 @@
+"""Small microscopes and stacks for the tests."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+
+from napari_fpm import save_setup, stack_from_array
+from napari_fpm.optics.setup import GridBoard, Microscope, Setup
+from napari_fpm.quality.scores import as_field, score
+from napari_fpm.simulation import specimens
+from napari_fpm.simulation.camera import simulate
+
+SHARED = Path(__file__).parents[2] / "shared"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference material is absent")
+
+MICROSCOPE = Microscope(wavelength_um=0.525, objective_na=0.1, magnification=4, camera_pixel_um=6.5)
+SETUP = Setup(microscope=MICROSCOPE, illumination=GridBoard(rows=7, columns=7, pitch_mm=4, height_mm=68))
+QUICK = {"method": "epie", "iterations": 4, "calibrate": False, "threads": 1}
+
+
+@cache
+def cells(setup=SETUP, shape=(48, 48), seed=3):
+    simulation = simulate(setup, specimens.tissue, shape, seed=seed)
+    simulation.frames.flags.writeable = False  # shared between tests, and no run may change its input
+    return simulation
+
+
+def stack_of(frames, setup=SETUP):
+    return stack_from_array(frames, setup)
+
+
+def field_of(result):
+    return as_field(np.asarray(result.intensity), np.asarray(result.phase))
+
+
+def psnr(result, truth):
+    scores = score(field_of(result), truth)
+    return scores.intensity_psnr, scores.phase_psnr
+
+
+def write_stack(folder, frames, setup=SETUP):
+    folder.mkdir(parents=True, exist_ok=True)
+    tifffile.imwrite(folder / "stack.tif", frames, photometric="minisblack")
+    save_setup(setup, folder / "fpm.toml")
+    return folder / "stack.tif"
