@@ -1,17 +1,18 @@
 """Calibration on random misalignments and on real stacks: python benchmarks/calibration.py [random] [real]"""
 
 import sys
+import tempfile
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
-from common import SHARED, field_of, real_stack
+from common import SHARED, field_of, real_stack, scored
 from skimage import io
 
 from napari_fpm import FpmError, reconstruct, stack_from_array
 from napari_fpm.optics.setup import GridBoard, Microscope, Setup
 from napari_fpm.quality.prediction import predict_frame
-from napari_fpm.quality.scores import score
 from napari_fpm.simulation.camera import Camera, simulate
 from napari_fpm.simulation.specimens import transmission
 
@@ -23,7 +24,9 @@ PICTURES = sorted((SHARED / "training/test").iterdir())
 
 
 def picture_pair(shape, _pixel_um, rng):
-    first, second = (np.pad(io.imread(path) / 255, (0, max(shape)), "symmetric") for path in rng.choice(PICTURES, 2, False))
+    first, second = (
+        np.pad(io.imread(path) / 255, (0, max(shape)), "symmetric") for path in rng.choice(PICTURES, 2, False)
+    )
     return transmission(0.1 + 0.9 * first, second)[: shape[0], : shape[1]]
 
 
@@ -38,18 +41,18 @@ def random_misalignments(count=30):
             height_mm=80 * rng.uniform(0.95, 1.05),
         ).with_microscope(defocus_um=rng.uniform(-150, 150))
         simulation = simulate(true, picture_pair, (96, 96), Camera(photons=30_000), seed)
-        given = score(field_of(reconstruct(stack_from_array(simulation.frames, true), calibrate=False)), simulation.truth)
-        try:
-            result = reconstruct(stack_from_array(simulation.frames, STATED))
-        except FpmError as error:
-            print(f"seed {seed}: {error}")
-            losses.append((np.inf, np.inf))
-            continue
-        field = field_of(result)
-        signs = [field] if result.calibration.turn_settled else [field, field.conj()]
-        found = max((score(signed, simulation.truth) for signed in signs), key=lambda scores: scores.phase_psnr)
-        losses.append((given.intensity_psnr - found.intensity_psnr, given.phase_psnr - found.phase_psnr))
-        print(f"seed {seed}: given {given.intensity_psnr:.1f} / {given.phase_psnr:.1f}, lost {losses[-1][0]:.1f} / {losses[-1][1]:.1f} dB", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            np.savez(Path(folder) / "truth.npz", truth=simulation.truth, whole=simulation.whole, spherical=True)
+            given = reconstruct(stack_from_array(simulation.frames, true), calibrate=False)
+            best = scored(Path(folder), field_of(given))[:2]
+            try:
+                result = reconstruct(stack_from_array(simulation.frames, STATED))
+            except FpmError as error:
+                print(f"seed {seed}: {error}")
+                losses.append(np.full(2, np.inf))
+                continue
+            losses.append(best - scored(Path(folder), field_of(result), not result.calibration.turn_settled)[:2])
+        print(f"seed {seed}: {best.round(1)} dB with the true geometry, {losses[-1].round(1)} lost", flush=True)
     within = (np.array(losses) <= 2).sum(0)
     print(f"Within 2 dB of the true geometry: {within[0]} of {count} in intensity, {within[1]} in phase")
 
@@ -57,7 +60,9 @@ def random_misalignments(count=30):
 def plain_residual(result, stack):
     """Over every pixel of every frame, as stored, from the saved picture: no weights and no noise floor."""
     pairs = [predict_frame(result, stack, frame) for frame in range(len(stack.frames))]
-    measured, predicted = (np.array([getattr(pair, part) for pair in pairs], float) for part in ("measured", "predicted"))
+    measured, predicted = (
+        np.array([getattr(pair, part) for pair in pairs], float) for part in ("measured", "predicted")
+    )
     return np.sqrt(((measured - predicted) ** 2).sum() / (measured**2).sum())
 
 
@@ -67,7 +72,9 @@ def blood_from_a_plain_grid():
         board = GridBoard(rows=15, columns=15, pitch_mm=4, height_mm=90.88, order="spiral")
         stack = replace(stack, setup=stack.setup.replace(illumination=board).with_microscope(defocus_um=0))
         result = reconstruct(stack)
-        print(f"blood-{colour}: residual {plain_residual(result, stack):.3f}; as the solver reports it, {result.residual}")
+        print(
+            f"blood-{colour}: residual {plain_residual(result, stack):.3f}; as the solver reports it, {result.residual}"
+        )
         print("   ", *result.calibration.corrections, flush=True)
 
 

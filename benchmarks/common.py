@@ -16,6 +16,7 @@ from napari_fpm.calibration.response import make_tiles, measure, measure_respons
 from napari_fpm.calibration.survey import survey
 from napari_fpm.mosaic.decode import decode
 from napari_fpm.mosaic.engine import Engine
+from napari_fpm.mosaic.plan import LONE_TILE_BORDER_PX
 from napari_fpm.optics import forward, geometry
 from napari_fpm.optics.coverage import coverage
 from napari_fpm.optics.grid import Grid, blur_px
@@ -49,7 +50,9 @@ def field_of(result):
 
 def scored(folder, field, either_sign=False):
     """Intensity and phase PSNR, intensity and phase SSIM, and the phase's trend."""
-    found = max((scorer.score(folder, f) for f in [field, field.conj()][: 1 + either_sign]), key=lambda s: s["phase_psnr"])
+    found = max(
+        (scorer.score(folder, f) for f in [field, field.conj()][: 1 + either_sign]), key=lambda s: s["phase_psnr"]
+    )
     names = "intensity_psnr", "phase_psnr", "intensity_ssim", "phase_ssim", "phase_trend_rad"
     return np.array([found.get(name, 0) for name in names])
 
@@ -58,16 +61,18 @@ def scores_text(figures):
     return "PSNR {:.1f} / {:.1f} dB, SSIM {:.3f} / {:.3f}".format(*figures[:4])
 
 
-def one_tile(stack, calibration: Calibration | None = None):
+def one_tile(stack, calibration: Calibration | None = None, border_px=LONE_TILE_BORDER_PX):
     """A small stack as a method's input, so that the method alone can be timed."""
     setup, whole, engine = (calibration or stack).setup, Region(0, 0, *stack.frames.shape[1:]), Engine(1)
     with tempfile.TemporaryDirectory() as folder:
         source = decode(stack, setup, whole, Path(folder), engine)
         response: Response = (
-            calibration.response if calibration else measure_response(source, setup, survey(source, setup, engine), whole)
+            calibration.response
+            if calibration
+            else measure_response(source, setup, survey(source, setup, engine), whole)
         )
         amplitudes = measure(source, setup, response, whole)[0]
-    grid = Grid.around(setup, whole.shape, int(blur_px(setup, geometry.defocus_um(setup)) / 2))
+    grid = Grid.around(setup, whole.shape, blur_px(setup, geometry.defocus_um(setup)) + border_px)
     return make_tiles(forward.Optics.at(setup, grid, [np.zeros(2)]), [amplitudes], response)
 
 

@@ -30,6 +30,13 @@ def run_fpm_rs(python, stack, offset, algorithm, **settings):
             pixel_um=microscope.pixel_um,
             upsampling=figures.upsampling,
         )
-        command = [python, Path(__file__).with_name("fpm_rs_runner.py"), problem, algorithm, json.dumps(settings), result]
+        command = [
+            python,
+            Path(__file__).with_name("fpm_rs_runner.py"),
+            problem,
+            algorithm,
+            json.dumps(settings),
+            result,
+        ]
         seconds = subprocess.check_output(command, env=os.environ | {"RAYON_NUM_THREADS": "1"})
         return np.load(result), float(seconds), len(used)

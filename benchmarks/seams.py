@@ -24,6 +24,8 @@ if __name__ == "__main__":
     result = reconstruct(open_stack(folder / "stack.tif"))
     field, tiles = field_of(result), [tile.region for tile in result.residual.by_tile]
     figures = scored(folder, field)
-    print(f"wide: {scores_text(figures)}, trend {figures[4]:.2f} rad, {len(tiles)} tiles, {result.record.seconds:.0f} s")
+    print(
+        f"wide: {scores_text(figures)}, trend {figures[4]:.2f} rad, {len(tiles)} tiles, {result.record.seconds:.0f} s"
+    )
     ratios = seam_ratios(field, np.load(folder / "truth.npz")["truth"], tiles, result.layout.upsampling)
     print("Error in the overlaps over that inside: intensity {:.2f}, phase {:.2f}, phase slope {:.2f}".format(*ratios))

@@ -59,7 +59,12 @@ print(json.dumps({
 
 def update_us(tiles):
     """Per LED, over ten default sweeps: pupil recovery, weighing and the first guess included."""
-    return 1e6 * min(timed(epie.solve(tiles, EpieOptions(iterations=10)))[1] for _ in range(3)) / 10 / tiles.optics.frame_count
+    return (
+        1e6
+        * min(timed(epie.solve(tiles, EpieOptions(iterations=10)))[1] for _ in range(3))
+        / 10
+        / tiles.optics.frame_count
+    )
 
 
 def two_ffts_us():
@@ -84,7 +89,9 @@ def write_field(setup, truth, side, folder):
     )
     pages = (np.tile(frame, (-(-side // PERIOD),) * 2)[:side, :side] for frame in frames)
     folder.mkdir()
-    tifffile.imwrite(folder / "stack.tif", pages, shape=(len(frames), side, side), dtype="uint16", photometric="minisblack")
+    tifffile.imwrite(
+        folder / "stack.tif", pages, shape=(len(frames), side, side), dtype="uint16", photometric="minisblack"
+    )
     save_setup(setup, folder / "fpm.toml")
     return folder / "stack.tif"
 
@@ -102,21 +109,31 @@ def tile_figures(python, side):
     best, rival_s = max((scored(folder, field)[0], seconds) for (field, seconds, _), _ in runs)
 
     found = calibrate(stack)
-    tiles = one_tile(stack, found)
+    tiles = one_tile(stack, found, 0)
     ours_us, ffts_us = update_us(tiles), two_ffts_us()
-    print(f"ePIE update of 128²: {ours_us:.0f} µs; two FFTs {ffts_us:.0f} µs; fpm-rs EPRY {rival_us:.0f} µs ({rival_us / ours_us:.1f}×)")
-    print(f"  ten such sweeps score {scored(folder, picture(stack, timed(epie.solve(tiles, EpieOptions(iterations=10)))[0]))[0]:.1f} dB")
+    print(
+        f"ePIE update of 128²: {ours_us:.0f} µs; two FFTs {ffts_us:.0f} µs; fpm-rs EPRY {rival_us:.0f} µs ({rival_us / ours_us:.1f}×)"
+    )
+    print(
+        f"  ten such sweeps score {scored(folder, picture(stack, timed(epie.solve(tiles, EpieOptions(iterations=10)))[0]))[0]:.1f} dB"
+    )
 
     plan = plan_tiles(Region(0, 0, side, side), 4, 1)
     padded = np.pad(np.asarray(stack.frames), [(0, 0), *((0, max(n - 128, 0)) for n in plan.window)], "reflect")
-    field_us = update_us(one_tile(stack_from_array(padded, stack.setup), found)) * len(plan.tiles) * (128 / side) ** 2
-    print(f"The same per 128² of a {side}² field, overlap and border counted: {field_us:.0f} µs ({rival_us / field_us:.1f}×)")
+    field_us = (
+        update_us(one_tile(stack_from_array(padded, stack.setup), found, 0)) * len(plan.tiles) * (128 / side) ** 2
+    )
+    print(
+        f"The same per 128² of a {side}² field, overlap and border counted: {field_us:.0f} µs ({rival_us / field_us:.1f}×)"
+    )
 
-    for label, start in ("from the stated setup", one_tile(stack)), ("after calibration", tiles):
+    for label, start in ("from the stated setup", one_tile(stack, None, 0)), ("after calibration", tiles):
         for sweeps in range(1, 30):
             estimate, seconds = timed(islice(epie.solve(start, EpieOptions()), sweeps))
             if scored(folder, picture(stack, estimate))[0] >= best:
-                print(f"To fpm-rs's best, {best:.1f} dB in {rival_s:.1f} s, {label}: {sweeps} sweeps, {seconds:.3f} s ({rival_s / seconds:.0f}× less)")
+                print(
+                    f"To fpm-rs's best, {best:.1f} dB in {rival_s:.1f} s, {label}: {sweeps} sweeps, {seconds:.3f} s ({rival_s / seconds:.0f}× less)"
+                )
                 break
     return stack.setup, np.load(folder / "truth.npz")["truth"], rival_us
 
@@ -133,9 +150,13 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as scratch:
             tenth = write_field(setup, truth, round(arguments.field / 10**0.5), Path(scratch) / "tenth")
             one, two = whole_run(tenth, 1), whole_run(tenth, 2)
-            print(f"Two threads against one: tiles {one['tiles'] / two['tiles']:.2f}×, file to file {one['whole'] / two['whole']:.2f}×")
+            print(
+                f"Two threads against one: tiles {one['tiles'] / two['tiles']:.2f}×, file to file {one['whole'] / two['whole']:.2f}×"
+            )
             full = whole_run(write_field(setup, truth, arguments.field, Path(scratch) / "full"), 2)
         rival_s = 10 * setup.frame_count * rival_us * 1e-6 * (arguments.field / 128) ** 2
-        print(f"Default run of {arguments.field}² on two threads: {full['whole']:.0f} s, of which calibration {full['calibration']:.0f} s and tiles {full['tiles']:.0f} s")
+        print(
+            f"Default run of {arguments.field}² on two threads: {full['whole']:.0f} s, of which calibration {full['calibration']:.0f} s and tiles {full['tiles']:.0f} s"
+        )
         print(f"  ten fpm-rs sweeps of as many pixels: {rival_s:.0f} s ({rival_s / full['whole']:.1f}×)")
         print(f"Peak memory: {full['GiB']:.2f} GiB, {full['GiB'] / two['GiB']:.2f}× that of a tenth of the area")

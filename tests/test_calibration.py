@@ -92,7 +92,9 @@ def test_exposures_dark_frames_and_a_blank_slide_are_used(tmp_path):
     shading = np.linspace(0.6, 1, 48) * exposures[:, None, None]
     shading[~bright] = 12
     tifffile.imwrite(tmp_path / "dark.tif", dark.astype("f4"))
-    tifffile.imwrite(tmp_path / "blank.tif", (2e4 * bright[:, None, None] * shading + dark).astype("f4"), photometric="minisblack")
+    tifffile.imwrite(
+        tmp_path / "blank.tif", (2e4 * bright[:, None, None] * shading + dark).astype("f4"), photometric="minisblack"
+    )
     files = {f"{kind}_file": str(tmp_path / f"{kind}.tif") for kind in ("dark", "blank")}
     setup = SETUP.with_frames(exposures_ms=exposures.tolist(), **files)
     result = reconstruct(stack_of((clean.frames - 100.0) * shading + dark, setup), calibrate=False)

@@ -23,7 +23,9 @@ def stack(tmp_path):
 
 
 def test_reconstruct_writes_intensity_and_phase_with_their_record(stack, tmp_path):
-    code, text = run("reconstruct", stack, "-o", tmp_path / "out.ome.tif", *QUICK, "--option", "step=0.5", "--exclude", "0,6")
+    code, text = run(
+        "reconstruct", stack, "-o", tmp_path / "out.ome.tif", *QUICK, "--option", "step=0.5", "--exclude", "0,6"
+    )
     assert code == 0
     assert "Expect 144 × 144 pixels" in text
     assert tifffile.imread(tmp_path / "out.ome.tif").shape == (2, 144, 144)

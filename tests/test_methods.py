@@ -114,7 +114,9 @@ def test_unknown_methods_and_options_are_named():
 def tiles_of(frames, kernel=None):
     response = Response(clear=1, noise=1e-4, saturation=None, gains=(1.0,) * 49)
     optics = Optics.at(SETUP, Grid.around(SETUP, (32, 32)), [np.zeros(2)] * len(frames))
-    tiles = make_tiles(optics, [np.sqrt(np.maximum((f - 100.0) / 2e4 + 4e-4, 1e-6), dtype="f4") for f in frames], response)
+    tiles = make_tiles(
+        optics, [np.sqrt(np.maximum((f - 100.0) / 2e4 + 4e-4, 1e-6), dtype="f4") for f in frames], response
+    )
     return replace(tiles, kernel=kernel(tiles.measured)) if kernel else tiles
 
 
@@ -148,7 +150,9 @@ def test_a_run_changes_nothing_global_in_torch():
 def test_undersampled_frames_made_by_binning(method):
     fine = simulate(SETUP, tissue, (64, 64), Camera(photons=0))
     binned = fine.frames.reshape(49, 32, 2, 32, 2).mean((2, 4))
-    result = reconstruct(stack_of(binned, SETUP.with_microscope(camera_pixel_um=13)), method, calibrate=False, iterations=40)
+    result = reconstruct(
+        stack_of(binned, SETUP.with_microscope(camera_pixel_um=13)), method, calibrate=False, iterations=40
+    )
     assert psnr(result, fine.truth)[0] > {"epie": 30, "gradient": 33}[method]
 
 

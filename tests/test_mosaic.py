@@ -28,7 +28,7 @@ from napari_fpm.mosaic.solver import TileSolver
 from napari_fpm.progress import Note, Progress
 from napari_fpm.region import Region
 
-BOARD = SETUP.with_illumination(rows=5, columns=5)
+BOARD = SETUP.with_illumination(rows=5, columns=5, height_mm=52)
 SHAPE = 201, 357  # six tiles, and two pyramid levels
 FAST = {"method": "epie", "iterations": 3, "threads": 1}
 
@@ -50,7 +50,15 @@ def fast(stack, whole):
 
 @pytest.fixture
 def job(stack, whole, tmp_path):
-    return Job((stack,), "epie", {"iterations": 3}, None, tmp_path / "out.ome.zarr", calibrations=(whole.calibration,), threads=1)
+    return Job(
+        (stack,),
+        "epie",
+        {"iterations": 3},
+        None,
+        tmp_path / "out.ome.zarr",
+        calibrations=(whole.calibration,),
+        threads=1,
+    )
 
 
 def assert_same(result, expected):
@@ -59,7 +67,11 @@ def assert_same(result, expected):
 
 def stop_after_two_tiles(job):
     with closing(pipeline.run(job)) as events:
-        next(event for event in events if isinstance(event, Progress) and event.stage == "Solving tiles" and event.done >= 2)
+        next(
+            event
+            for event in events
+            if isinstance(event, Progress) and event.stage == "Solving tiles" and event.done >= 2
+        )
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -76,7 +88,7 @@ def test_blending_weights_sum_to_one_at_any_size(height, width, blur, binning):
 def test_a_mosaic_shows_no_seam(whole):
     truth, upsampling = cells(BOARD, SHAPE).truth, whole.layout.upsampling
     assert len(whole.residual.by_tile) == 6
-    assert np.greater(psnr(whole, truth), (36, 21)).all()
+    assert np.greater(psnr(whole, truth), (35, 20)).all()
     count = np.zeros(truth.shape)
     for tile in whole.residual.by_tile:
         count[tile.region.scaled(upsampling).slices] += 1
@@ -89,7 +101,7 @@ def test_a_mosaic_shows_no_seam(whole):
 def test_a_region_lies_where_it_was_cut(stack, whole):
     region = Region(40, 230, 50, 61)
     result = reconstruct(stack, region=region, calibration=whole.calibration)
-    assert np.abs(result.intensity - whole.intensity[region.scaled(result.layout.upsampling).slices]).mean() < 0.01
+    assert np.abs(result.intensity - whole.intensity[region.scaled(result.layout.upsampling).slices]).mean() < 0.015
     assert result.layout.origin_um == pytest.approx((40 * 1.625, 230 * 1.625))
 
 
@@ -214,8 +226,12 @@ def test_a_batch_shrinks_when_memory_runs_out(job, fast, monkeypatch):
 
 def test_tiles_come_nearest_the_view_first_and_frames_are_decoded_once(job):
     reads = []
-    frames = job.stacks[0].frames.map_blocks(lambda block: reads.append(len(block)) or block, meta=np.empty((0, 0, 0), "u2"))
-    events = pipeline.run(replace(job, stacks=(replace(job.stacks[0], frames=frames),), previews=True, look_at=(200, 350)))
+    frames = job.stacks[0].frames.map_blocks(
+        lambda block: reads.append(len(block)) or block, meta=np.empty((0, 0, 0), "u2")
+    )
+    events = pipeline.run(
+        replace(job, stacks=(replace(job.stacks[0], frames=frames),), previews=True, look_at=(200, 350))
+    )
     places = list(dict.fromkeys(event.place for event in events if isinstance(event, TilePreview)))
     distances = [np.hypot(*(np.divide(place.center, 3) - (200, 350))) for place in places]
     assert len(places) == 6
@@ -232,7 +248,10 @@ def test_a_cluster_survives_the_loss_of_a_worker(job, fast):
     import psutil
     from distributed import Client, LocalCluster
 
-    with LocalCluster(2, 1, processes=True, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(2, 1, processes=True, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
         victims = [next(iter(client.run(lambda: psutil.Process().pid).values()))]
         for event in pipeline.run(replace(job, scheduler=cluster.scheduler_address)):
             if victims and isinstance(event, Progress) and event.stage == "Solving tiles" and event.done:

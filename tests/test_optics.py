@@ -21,7 +21,18 @@ def test_orders_of_a_grid():
     assert layouts.grid(2, 3, "raster").tolist() == [[-1, -0.5], [0, -0.5], [1, -0.5], [-1, 0.5], [0, 0.5], [1, 0.5]]
     assert layouts.grid(2, 3, "snake")[3:].tolist() == [[1, 0.5], [0, 0.5], [-1, 0.5]]
     spiral = layouts.grid(5, 5, "spiral")
-    assert spiral[:10].tolist() == [[0, 0], [1, 0], [1, 1], [0, 1], [-1, 1], [-1, 0], [-1, -1], [0, -1], [1, -1], [2, -1]]
+    assert spiral[:10].tolist() == [
+        [0, 0],
+        [1, 0],
+        [1, 1],
+        [0, 1],
+        [-1, 1],
+        [-1, 0],
+        [-1, -1],
+        [0, -1],
+        [1, -1],
+        [2, -1],
+    ]
     assert len(layouts.grid(19, 19, "raster", 19)) == 293
 
 
@@ -45,17 +56,22 @@ def test_refraction_follows_snells_law():
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
-@given(
-    st.booleans(), st.floats(-170, 170), st.floats(0.8, 1.25), st.floats(-0.03, 0.03), st.sampled_from([0, 1, 2, 3])
-)
+@given(st.booleans(), st.floats(-170, 170), st.floats(0.8, 1.25), st.floats(-0.03, 0.03), st.sampled_from([0, 1, 2, 3]))
 def test_any_layout_moves_as_asked(mirrored, rotation, scale, shift, kind):
     board = GridBoard(rows=3, columns=4, pitch_mm=4, height_mm=60, mirrored=True, rotation_deg=20, offset_mm=(1, -2))
     angles = geometry.illumination_na(SETUP.replace(illumination=board)).tolist()
-    lights = board, LedTable(positions_mm=board.unposed_mm().tolist()), LedTable(angles_na=angles), LedTable(angles_na=angles, height_mm=70)
+    lights = (
+        board,
+        LedTable(positions_mm=board.unposed_mm().tolist()),
+        LedTable(angles_na=angles),
+        LedTable(angles_na=angles, height_mm=70),
+    )
     setup = SETUP.replace(illumination=lights[kind])
     found = move_between(setup, moved(setup, Move(mirrored, rotation, scale, (shift, 0.01))))
     assert found.mirrored == mirrored
-    np.testing.assert_allclose([found.rotation_deg, found.scale, *found.shift], [rotation, scale, shift, 0.01], atol=1e-6)
+    np.testing.assert_allclose(
+        [found.rotation_deg, found.scale, *found.shift], [rotation, scale, shift, 0.01], atol=1e-6
+    )
 
 
 def test_zernike_terms_are_orthonormal():

@@ -75,7 +75,7 @@ def _reconstruct(job: Job) -> Result:
         report(
             Note(
                 f"These frames overlap too little for the usual route, so auto chose {method}: roughly "
-                f"{duration_text(expected.seconds)}. For a rougher picture in {duration_text(seconds)}, choose {quicker}."
+                f"{duration_text(expected.seconds)}. For a picture in {duration_text(seconds)}, choose {quicker}."
             )
         )
     with _started(job) as started:
@@ -107,7 +107,16 @@ def _fingerprint(job: Job) -> str:
     ]
     choice = choose(job)
     weights = choice.weights and digest(choice.weights)
-    settings = choice.method, choice.options, weights, job.area, job.calibrate, job.calibrations, job.flip, job.defocus_um
+    settings = (
+        choice.method,
+        choice.options,
+        weights,
+        job.area,
+        job.calibrate,
+        job.calibrations,
+        job.flip,
+        job.defocus_um,
+    )
     return hashlib.sha256(repr((SOFTWARE, inputs, settings)).encode()).hexdigest()
 
 
@@ -200,7 +209,8 @@ class _Run:
         """As forecast, unless calibration found detail that its pixels could not hold."""
         expected = forecast(self.job)
         needed = max(
-            math.ceil(2 * found.setup.microscope.pixel_um / coverage(found.setup).resolution_um) for found in calibrations
+            math.ceil(2 * found.setup.microscope.pixel_um / coverage(found.setup).resolution_um)
+            for found in calibrations
         )
         if needed > expected.layout.upsampling:
             expected = forecast(self.job, needed)

@@ -55,7 +55,8 @@ def report(event: object) -> None:
 
 def watch(work: Callable[[], object]) -> Generator[Any, None, None]:
     """Yield what `work` reports, then what it returns. The last Progress is repeated as a heartbeat."""
-    listener, outcome = Channel(), []
+    listener = Channel()
+    outcome: list[Any] = []
 
     def run() -> None:
         channel.set(listener)

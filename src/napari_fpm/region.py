@@ -30,7 +30,7 @@ class Region(NamedTuple):
         return self._replace(top=self.top - outer.top, left=self.left - outer.left)
 
     def scaled(self, factor: int) -> Self:
-        return self._make(value * factor for value in self)
+        return type(self)(*(value * factor for value in self))
 
     def intersection(self, other: "Region") -> "Region | None":
         top, left = max(self.top, other.top), max(self.left, other.left)

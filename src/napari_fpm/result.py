@@ -83,7 +83,9 @@ class Residual(Model):
     frame_backgrounds: tuple[float, ...]  # offset and stray light, relative to a clear pixel
 
     def __str__(self) -> str:
-        overall, bright, dark = ("none" if part is None else f"{part:.3f}" for part in (self.overall, self.bright, self.dark))
+        overall, bright, dark = (
+            "none" if part is None else f"{part:.3f}" for part in (self.overall, self.bright, self.dark)
+        )
         return f"{overall} (bright field {bright}, dark field {dark})"
 
 

@@ -45,7 +45,9 @@ def calibrate(source: Source, stated: Setup, engine: Engine, geometry: bool = Tr
         found, freedom, settled = _with_geometry(source, seen, windows[0], probe, freedom, engine)
     else:
         report(Progress("Finding the pupil and the frames' gains"))
-        found, freedom = verify.pruned(probe, verify.judged(probe, (Hypothesis(stated, expected), freedom)), freedom, engine)
+        found, freedom = verify.pruned(
+            probe, verify.judged(probe, (Hypothesis(stated, expected), freedom)), freedom, engine
+        )
 
     report(Progress("Following the pupil over the field"))
     found, pupils = over_the_field(probes, found, freedom, engine)

@@ -40,7 +40,7 @@ class Circles:
         self._transformed = fft.rfft2(level - level.mean(0))
         self._distance = np.hypot(*np.meshgrid(*[fft.fftfreq(3 * size, 1 / (3 * size))] * 2)).astype(np.float32)
         self._size, self._step_na = size, step_na
-        radii = np.arange(*(limit * stated_radius_na / step_na for limit in RADII), 0.5)
+        radii = np.arange(RADII[0] * stated_radius_na / step_na, RADII[1] * stated_radius_na / step_na, 0.5)
         strength = np.array([self._edges(radius).max((1, 2)).mean() for radius in radii])
         peaks = np.flatnonzero(strength == ndimage.maximum_filter1d(strength, 5))
         self._radii = radii[peaks[np.argsort(-strength[peaks])[:2]]]
@@ -62,7 +62,8 @@ class Circles:
         )
         # Centred on the bright LEDs, so that only their small offset from the axis is searched for.
         middle = tangents(na).mean(0)
-        frames, best = np.arange(len(na)), (-np.inf, False, 0.0, 1.0, np.zeros(2))
+        frames = np.arange(len(na))
+        best: tuple = -np.inf, False, 0.0, 1.0, np.zeros(2)
         for mirrored in False, True:
             for rotation in ROTATIONS_DEG:
                 check_cancelled()

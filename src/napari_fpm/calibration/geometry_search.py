@@ -97,7 +97,10 @@ class GeometrySearch:
         window = area.around(self.window.center, (min(CIRCLE_WINDOW_PX, *area.shape),) * 2)
         if len(frames) < 3 or len(setup.frame_of_led) != setup.frame_count or window.height < 32:
             return None
-        frames, microscope = frames[np.unique(np.linspace(0, len(frames) - 1, 25).round().astype(int))], setup.microscope
+        frames, microscope = (
+            frames[np.unique(np.linspace(0, len(frames) - 1, 25).round().astype(int))],
+            setup.microscope,
+        )
         values = filled(self.source.intensities(setup, window, self.source.store.read(window, frames), frames))
         step_na = microscope.wavelength_um / (window.height * microscope.pixel_um)
         circles = Circles(values / np.float32(self.probe.response.clear), step_na, microscope.objective_na)

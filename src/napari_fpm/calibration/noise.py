@@ -40,7 +40,9 @@ def backgrounds(frames: np.ndarray, noise: float, dark: np.ndarray) -> np.ndarra
     low, middle = (np.nan_to_num(ordered[np.arange(len(frames)), (q * last).astype(int)]) for q in (LOW, MIDDLE))
     spreads, lows = _speckle_quantiles()
     spread = (middle - low) / noise
-    own = low - noise * (np.interp(spread, spreads, lows) + np.maximum(spread - spreads[-1], 0) * lows[-1] / spreads[-1])
+    own = low - noise * (
+        np.interp(spread, spreads, lows) + np.maximum(spread - spreads[-1], 0) * lows[-1] / spreads[-1]
+    )
     own = np.minimum(own, _darkest_patches(frames, noise))
     # Strong speckle blurs the reading, so such frames lean towards the level that the weakest ones share.
     weakest = np.flatnonzero(dark)[darkest_quarter((middle - low)[dark])]

@@ -60,7 +60,9 @@ def small_move(amounts: np.ndarray) -> Move:
 def motions(setup: Setup, point_um: np.ndarray) -> np.ndarray:
     """(4, LED, xy) change of the angles per unit of each amount of `small_move`."""
     still, tiny = illumination_na(setup, point_um), 1e-5
-    return np.array([(illumination_na(moved(setup, small_move(tiny * one)), point_um) - still) / tiny for one in np.eye(4)])
+    return np.array(
+        [(illumination_na(moved(setup, small_move(tiny * one)), point_um) - still) / tiny for one in np.eye(4)]
+    )
 
 
 def move_between(before: Setup, after: Setup) -> Move:

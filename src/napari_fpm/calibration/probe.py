@@ -38,7 +38,9 @@ class Probe:
 
     @classmethod
     def cut(cls, source: Source, stated: Setup, response: Response, window: Region, inner: np.ndarray) -> Self:
-        return cls(measure(source, stated, response, window)[0], source.point_um(stated, window), stated, response, inner)
+        return cls(
+            measure(source, stated, response, window)[0], source.point_um(stated, window), stated, response, inner
+        )
 
     @cached_property
     def sparse(self) -> bool:
@@ -85,7 +87,7 @@ class Probe:
 
     def _cost(self, tiles: Tiles, start: Estimate) -> float:
         """Sparse frames fit almost any geometry; what the wrong one cannot do is fit them with a simple sample."""
-        estimate = finish(gradient.ease_off(tiles, start, [SPARSE_SMOOTHING], [12]))
+        estimate = finish(gradient.ease_off(tiles, start, [(SPARSE_SMOOTHING, 12)], slow_phase=False))
         grid, statistics = tiles.optics.grid, tiles.statistics
         variation = total_variation(forward.sample_over_window(estimate.optics, estimate.spectrum, 2), 1e-3)[0]
         per_resolution = 2 * grid.wavelength_um / self.stated.microscope.objective_na / grid.pixel_um

@@ -37,12 +37,18 @@ class Freedom:
 
 @torch.no_grad()
 def solve(
-    probe: Probe, guess: Hypothesis, freedom: Freedom, frames: np.ndarray | None = None, steps: tuple[int, ...] = (8, 16)
+    probe: Probe,
+    guess: Hypothesis,
+    freedom: Freedom,
+    frames: np.ndarray | None = None,
+    steps: tuple[int, ...] = (8, 16),
 ) -> Estimate:
     """From scratch, so that hypotheses compare fairly. Frames are weighted afresh before each run of steps."""
     tiles = probe.tiles(guess.setup, guess.gains, frames)
     motions = torch.tensor(_motions(probe, guess, freedom, frames), dtype=torch.float32)[None]
-    expected = torch.tensor(expected_gains(probe, guess), dtype=torch.float32)[slice(None) if frames is None else frames]
+    expected = torch.tensor(expected_gains(probe, guess), dtype=torch.float32)[
+        slice(None) if frames is None else frames
+    ]
     unknowns = Unknowns(
         aberrations=freedom.aberrations,
         expected_gains=expected[None] if freedom.gains else None,
@@ -59,20 +65,28 @@ def solve(
 
 
 def refined(
-    probe: Probe, guess: Hypothesis, freedom: Freedom, frames: np.ndarray | None = None, steps: tuple[int, ...] = (8, 16)
+    probe: Probe,
+    guess: Hypothesis,
+    freedom: Freedom,
+    frames: np.ndarray | None = None,
+    steps: tuple[int, ...] = (8, 16),
 ) -> Hypothesis:
     estimate, setup = solve(probe, guess, freedom, frames, steps), guess.setup
     before, after = probe.optics(setup, frames), estimate.optics
     if freedom.aberrations:
         change = (after.aberrations - before.aberrations)[0].double().numpy()
         terms = after.aberrations[0, 1 : max(freedom.aberrations, 1 + len(setup.microscope.aberrations_rad))]
-        setup = setup.with_microscope(defocus_um=setup.microscope.defocus_um + change[0], aberrations_rad=terms.tolist())
+        setup = setup.with_microscope(
+            defocus_um=setup.microscope.defocus_um + change[0], aberrations_rad=terms.tolist()
+        )
     shifts = (after.na - before.na)[0].double().numpy()
     if freedom.motions:
         motions, away = _motions(probe, guess, freedom, frames), ~_on_edge(before) | _on_edge(before).all()
         amounts = np.linalg.lstsq(motions[:, away].reshape(freedom.motions, -1).T, shifts[away].ravel())[0]
         shifts -= np.tensordot(amounts, motions, 1)
-        radius = float(np.clip(float(after.radius_na[0]), 0.8 * before.objective_na, min(1.2 * before.objective_na, 0.99)))
+        radius = float(
+            np.clip(float(after.radius_na[0]), 0.8 * before.objective_na, min(1.2 * before.objective_na, 0.99))
+        )
         setup = pose.moved(setup, pose.small_move(amounts)).with_microscope(objective_na=radius)
     if freedom.leds:
         setup = setup.with_illumination(corrections_na=(shifts + (setup.illumination.corrections_na or 0.0)).tolist())

@@ -92,9 +92,9 @@ def measure(source: Source, setup: Setup, response: Response, window: Region) ->
     values -= background[:, None, None]
     if dark.sum() >= 4:
         darkest = np.flatnonzero(dark)[noise.darkest_quarter(means[dark])]
-        values[:, noise.hot_pixels(values[darkest], response.noise)] = np.nan
+        values[:, noise.hot_pixels(filled(values[darkest]), response.noise)] = np.nan
 
-    floor = np.float32(FLOOR_IN_NOISES * response.noise)
+    floor = FLOOR_IN_NOISES * response.noise
     amplitudes = torch.from_numpy(values).add_(floor).clamp_(min=floor / 100).sqrt_().nan_to_num_(0).numpy()
     if response.saturation is not None:
         for frame in np.flatnonzero(~(raw.max((1, 2)) < response.saturation)):

@@ -23,7 +23,9 @@ class Source:
     def point_um(self, setup: Setup, window: Region) -> np.ndarray:
         return geometry.point_um(setup, self.frame_shape, *window.center)
 
-    def intensities(self, setup: Setup, window: Region, raw: np.ndarray, frames: np.ndarray | None = None) -> np.ndarray:
+    def intensities(
+        self, setup: Setup, window: Region, raw: np.ndarray, frames: np.ndarray | None = None
+    ) -> np.ndarray:
         """Float32 (frame, y, x) from the `raw` values of a window; NaN where the camera measured nothing."""
         values = self._less_dark(setup, window, raw, frames)
         if raw.dtype.kind == "f":

@@ -72,7 +72,10 @@ def pruned(probe: Probe, best: Judged, freedom: Freedom, engine: Engine) -> tupl
     if freedom.gains and not best.error < margin * outcomes["no gains"].error:
         found, freedom = replace(found, gains=expected), replace(freedom, gains=False)
     elif "dark field as exposed" in outcomes and not best.error < margin * outcomes["dark field as exposed"].error:
-        found, freedom = replace(found, gains=outcomes["dark field as exposed"].guess.gains), replace(freedom, gains=False)
+        found, freedom = (
+            replace(found, gains=outcomes["dark field as exposed"].guess.gains),
+            replace(freedom, gains=False),
+        )
     if not best.error < margin * outcomes["no aberrations"].error:
         found = unaberrated(found)
     return found, freedom

@@ -37,7 +37,10 @@ def follow(events: Generator[Any, None, None]) -> Any:
     from napari_fpm.progress import Note, Progress
 
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TextColumn("{task.fields[status]}")
-    with closing(events), bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with (
+        closing(events),
+        bars.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
         task = bar.add_task("Starting", total=None, status="")
         for event in events:
             if isinstance(event, Progress):

@@ -24,7 +24,9 @@ OPTIONS_HELP = "A method's setting, as name=value. " + " ".join(
 
 def reconstruct(
     inputs: Annotated[list[Path], typer.Argument(help="Stacks, as files or folders. Several make a batch.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="NAME.ome.tif or NAME.ome.zarr; a folder for a batch.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="NAME.ome.tif or NAME.ome.zarr; a folder for a batch.")
+    ],
     setup: arguments.SetupFile = None,
     method: Annotated[str, typer.Option(help=", ".join(METHODS) + ".")] = "auto",
     iterations: Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")] = None,
@@ -78,7 +80,8 @@ def reconstruct(
             raise FpmError(" ".join(failures))
         return
 
-    problems, shared = [], {}
+    problems: list[str] = []
+    shared: dict[tuple, tuple] = {}
     for path, name in zip(inputs, _batch_names(inputs), strict=True):
         console.print(f"{path}:", style="bold")
         try:

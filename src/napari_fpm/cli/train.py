@@ -61,5 +61,7 @@ def _with_losses(events: Generator[Any, None, None]) -> Generator[Any, None, Non
                 losses.append(event.loss)
                 if event.validation is not None:
                     mean, losses = sum(losses) / len(losses), []
-                    console.print(f"Step {event.step}: loss {mean:.3f}, validation {event.validation:.3f} of the input's.")
+                    console.print(
+                        f"Step {event.step}: loss {mean:.3f}, validation {event.validation:.3f} of the input's."
+                    )
             yield event

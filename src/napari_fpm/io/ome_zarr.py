@@ -51,7 +51,7 @@ def chunks_of(array: Any, side: int = CHUNK) -> list[Region]:
     ]
 
 
-def write_halved(finer: zarr.Array, coarser: zarr.Array, place: tuple[tuple[int, ...], Region]) -> None:
+def write_halved(finer: Any, coarser: Any, place: tuple[tuple[int, ...], Region]) -> None:
     index, chunk = place
     block = np.asarray(finer[*index, *chunk.scaled(2).slices])
     block = np.pad(block, [(0, side % 2) for side in block.shape], "edge")

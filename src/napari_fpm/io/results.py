@@ -54,7 +54,7 @@ def save_result(result: Result, path: str | Path, overwrite: bool = False) -> No
             ome_tiff.write(draft, result.levels, result.record)
         else:
             for level, array in zip(result.levels, ome_zarr.create_levels(draft, result.layout), strict=True):
-                da.store(da.asarray(level).rechunk(array.chunks), array, lock=False)
+                da.store(da.asarray(level).rechunk(array.chunks), array, lock=False)  # type: ignore[arg-type]
             ome_zarr.describe(draft, result.record)
         publish(draft, path, overwrite)
 

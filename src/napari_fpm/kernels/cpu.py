@@ -1,5 +1,6 @@
 """The kernel for CPUs: lays tensors out for the fused pass, and calls it tile by tile."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -25,7 +26,7 @@ class FusedKernel:
         gradient, frames = torch.zeros_like(spectrum), np.arange(optics.frame_count)
         steps = torch.full_like(levels.gain, 2.0)
         by_pupil, _, leds, sums = self._visit(optics, levels, spectrum, pupil, slopes, gradient, frames, steps)
-        weight = levels.weight / np.prod(optics.grid.cell)
+        weight = levels.weight / math.prod(optics.grid.cell)
         return Derivatives(
             misfit=(weight * sums[..., 0]).sum(1),
             squared_error=sums[..., 1].float(),
@@ -43,7 +44,7 @@ class FusedKernel:
         by_pupil, lighting, _, sums = self._visit(
             optics, levels, spectrum, pupil, optics.slopes(), spectrum, order, steps
         )
-        misfit = (levels.weight * sums[..., 0]).sum(1) / np.prod(optics.grid.cell)
+        misfit = (levels.weight * sums[..., 0]).sum(1) / math.prod(optics.grid.cell)
         return Swept(misfit, sums[..., 1].float(), by_pupil, lighting)
 
     def _visit(
@@ -85,7 +86,11 @@ class FusedKernel:
                 stacked[n].numpy(),
             )
             sums = fused.Sums(
-                _floats(target[n]), _floats(by_pupil[n]), _floats(lighting[n]), led_sums[n].numpy(), frame_sums[n].numpy()
+                _floats(target[n]),
+                _floats(by_pupil[n]),
+                _floats(lighting[n]),
+                led_sums[n].numpy(),
+                frame_sums[n].numpy(),
             )
             fused.visit_frames(layout, scratch, tile, sums, np.ascontiguousarray(frames), steps[n].contiguous().numpy())
         return by_pupil[..., : grid.box[1]], lighting[..., : grid.box[1]], led_sums, frame_sums

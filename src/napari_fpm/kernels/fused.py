@@ -83,7 +83,7 @@ class Sums(NamedTuple):
     """Outputs, all added to. Derivatives by complex numbers are by their conjugates."""
 
     spectrum: np.ndarray  # may be the tile's own spectrum, which makes the pass sequential
-    pupil: np.ndarray  
+    pupil: np.ndarray
     pupil_lighting: np.ndarray  # Σ weight |lens · spectrum|²
     leds: np.ndarray  # (LED, [by fraction y, by fraction x, by radius])
     frames: np.ndarray  # (frame, [misfit, squared error, by gain]), not weighted

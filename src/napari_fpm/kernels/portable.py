@@ -1,5 +1,6 @@
 """The kernel for any torch device, written with the forward model's own pieces."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -54,7 +55,7 @@ class TorchKernel:
             if n > 1:
                 factor = factor.repeat_interleave(n, -2).repeat_interleave(n, -1)
             weight, gain, step = (value[..., None, None] for value in (level.weight, level.gain, steps[:, frame]))
-            error = forward.back_propagate(grid, factor * fields) * (weight / np.prod(grid.samples))
+            error = forward.back_propagate(grid, factor * fields) * (weight / math.prod(grid.samples))
             forward.add_boxes(grid, spectrum, corners, -step * error * (lenses * pupil[:, None]).conj())
             misfit += frame_misfit
             by_pupil += (gain * error * seen.conj()).sum(1)
@@ -71,5 +72,5 @@ class TorchKernel:
         error = amplitude - measured.abs()
         error = torch.where(measured > 0, error, error.clamp(max=0))
         clipped = error.clamp(-limit, limit)
-        misfit = (weight * clipped * (2 * error - clipped)).sum((1, 2, 3)) / np.prod(optics.grid.cell)
+        misfit = (weight * clipped * (2 * error - clipped)).sum((1, 2, 3)) / math.prod(optics.grid.cell)
         return misfit, (error**2).sum((2, 3)), clipped / amplitude

@@ -94,8 +94,10 @@ class Canvas:
     def __init__(self, estimate: Estimate, per_camera_pixel: float | None = None) -> None:
         self.estimate, optics, grid = estimate, estimate.optics, estimate.optics.grid
         zoom = per_camera_pixel or PIXELS_PER_RESOLUTION * optics.objective_na * grid.pixel_um / grid.wavelength_um
-        sides = [min(cell * zoom, window * zoom + MULTIPLE - 1) for cell, window in zip(grid.cell, grid.window, strict=True)]
-        sides = [max(1, int(side) // MULTIPLE) * MULTIPLE for side in sides]
+        room = [
+            min(cell * zoom, window * zoom + MULTIPLE - 1) for cell, window in zip(grid.cell, grid.window, strict=True)
+        ]
+        sides = [max(1, int(side) // MULTIPLE) * MULTIPLE for side in room]
         cells = [max(2 * round(cell * zoom / 2), side) for cell, side in zip(grid.cell, sides, strict=True)]
         self.shape = cells[0], cells[1]
         top, left = (
@@ -112,11 +114,15 @@ class Canvas:
         """(tile, frame, y, x) over the window, as they lie under the view at FRAME_STRIDE."""
         grid, (height, width) = self.estimate.optics.grid, self.view.field.shape[1:]
         (top, left), (rows, columns) = grid.border, grid.window
-        cell = functional.pad(amplitudes, (left, grid.cell[1] - columns - left, top, grid.cell[0] - rows - top), "replicate")
+        cell = functional.pad(
+            amplitudes, (left, grid.cell[1] - columns - left, top, grid.cell[0] - rows - top), "replicate"
+        )
         start_y, start_x = self.padding[2], self.padding[0]
         y, x = (
             (start + FRAME_STRIDE * (torch.arange(side // FRAME_STRIDE) + 0.5) - 0.5) * 2 / whole + 1 / pixels - 1
-            for start, side, whole, pixels in zip((start_y, start_x), (height, width), self.shape, grid.cell, strict=True)
+            for start, side, whole, pixels in zip(
+                (start_y, start_x), (height, width), self.shape, grid.cell, strict=True
+            )
         )
         places = torch.stack(torch.meshgrid(x, y, indexing="xy"), -1).to(cell).expand(len(cell), -1, -1, -1)
         return functional.grid_sample(cell, places, align_corners=False) / self.view.level[:, None]

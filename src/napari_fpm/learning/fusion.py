@@ -5,6 +5,7 @@ import sys
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import pairwise
 from types import ModuleType
 
 import torch
@@ -40,7 +41,7 @@ class FusionNet(nn.Module):
         super().__init__()
         self.branches = nn.ModuleDict({name: _branch(name) for name in BRANCHES})
         fused = sum(branch.feature_info.channels()[0] for branch in self.branches.values())  # type: ignore
-        pairs = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        pairs = list(pairwise(WIDTHS))
         self.fuse = nn.Conv2d(fused, WIDTHS[-1], 1)
         nn.init.zeros_(self.fuse.weight)  # or the classifiers' large features would drown the skips at first
         # The classifiers throw fine detail away, so a light encoder carries it to the decoder.

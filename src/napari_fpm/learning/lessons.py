@@ -38,7 +38,9 @@ class Example:
         if self.frames is None or self.angles is None:
             return Example(turn(self.field), turn(self.target))
         angles = self.angles * [-1 if axis in axes else 1 for axis in (-1, -2)]
-        return Example(turn(self.field), turn(self.target), turn(self.frames), angles[:, ::-1] if transposed else angles)
+        return Example(
+            turn(self.field), turn(self.target), turn(self.frames), angles[:, ::-1] if transposed else angles
+        )
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ class Lesson(ABC):
         """Each example's loss after the network, and before it."""
 
     def _stacked(self, batch: list[Example]) -> tuple[View, Tensor]:
-        fields, targets = (torch.stack(part).to(self.device) for part in zip(*((e.field, e.target) for e in batch), strict=True))
+        fields, targets = (
+            torch.stack(part).to(self.device) for part in zip(*((e.field, e.target) for e in batch), strict=True)
+        )
         return View.of(fields), targets
 
 
@@ -76,15 +80,19 @@ class CdipLesson(Lesson):
         estimate = finish(cdip.rough_estimate(tiles))
         for number in range(int(rng.integers(2, 5))):
             if number:
-                estimate = finish(cdip.settled(tiles, cdip.corrected(network, tiles, estimate), number, rng.random() < 0.6))
+                estimate = finish(
+                    cdip.settled(tiles, cdip.corrected(network, tiles, estimate), number, rng.random() < 0.6)
+                )
             canvas = Canvas(estimate, scenes.UPSAMPLING)
-            parts = canvas.whole[canvas.inside], scene.sample, canvas.frames(amplitudes)
-            found += [Example(*(part[n].clone() for part in parts), angles[n]) for n in range(len(angles))]
+            parts = zip(canvas.whole[canvas.inside], scene.sample, canvas.frames(amplitudes), angles, strict=True)
+            found += [Example(field.clone(), sample.clone(), frames, seen) for field, sample, frames, seen in parts]
         return found
 
     def losses(self, network: nn.Module, batch: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         view, samples = self._stacked(batch)
-        slots = torch.stack([frame_slots(e.frames, e.angles) for e in batch if e.frames is not None and e.angles is not None])
+        slots = torch.stack(
+            [frame_slots(e.frames, e.angles) for e in batch if e.frames is not None and e.angles is not None]
+        )
         corrected = view.corrected(applied(network, view.features(), slots))
         # The bright frames always, and a random few of the others standing in for the rest: the same mean, for less.
         bright = np.hypot(*full_rings().T) < 1
@@ -107,7 +115,9 @@ class CdipLesson(Lesson):
     def _teacher(self) -> tuple[Grid, Tensor, Tensor]:
         """The 130 LEDs' pupils over a window taken as periodic, which wraps the sample and the estimate alike."""
         pixel_um = scenes.UPSAMPLING * scenes.WAVELENGTH_UM / scenes.NA / 12
-        microscope = Microscope(wavelength_um=scenes.WAVELENGTH_UM, objective_na=scenes.NA, magnification=1, camera_pixel_um=pixel_um)
+        microscope = Microscope(
+            wavelength_um=scenes.WAVELENGTH_UM, objective_na=scenes.NA, magnification=1, camera_pixel_um=pixel_um
+        )
         setup = Setup(microscope=microscope, illumination=LedTable(angles_na=(scenes.NA * full_rings(0.93)).tolist()))
         side = scenes.WINDOW[0]
         grid = replace(Grid.around(setup, (side - 16,) * 2), spectrum=(side * scenes.UPSAMPLING,) * 2)
@@ -126,12 +136,17 @@ class DmftnLesson(Lesson):
         setup = scenes.random_setup(scenes.dense_angles(rng) if self.angles is None else self.angles, rng)
         scene = scenes.make_scene(setup, self.subjects, 4, float(10 ** rng.uniform(-4.5, -2.3)), rng)
         canvas = Canvas(dmftn.synthesis(scene.tiles), scenes.UPSAMPLING)
-        return [Example(field.clone(), truth.clone()) for field, truth in zip(canvas.whole[canvas.inside], scene.truth, strict=True)]
+        return [
+            Example(field.clone(), truth.clone())
+            for field, truth in zip(canvas.whole[canvas.inside], scene.truth, strict=True)
+        ]
 
     def losses(self, network: nn.Module, batch: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         view, targets = self._stacked(batch)
         corrected = view.corrected(applied(network, view.features()))
-        return _squared_error(corrected / view.level, targets / view.level), _squared_error(view.field, targets / view.level)
+        return _squared_error(corrected / view.level, targets / view.level), _squared_error(
+            view.field, targets / view.level
+        )
 
 
 def _squared_error(fields: Tensor, targets: Tensor) -> Tensor:

@@ -28,7 +28,9 @@ def load_network(family: Family, path: Path) -> nn.Module:
     read_card(path, family)
     network = new_network(family)
     try:
-        network.load_state_dict({name: value for name, value in load_file(path).items() if not name.startswith("adam.")})
+        network.load_state_dict(
+            {name: value for name, value in load_file(path).items() if not name.startswith("adam.")}
+        )
     except RuntimeError:
         raise FpmError(f"The weights in {path.name} do not fit the {family} network. Train them again.") from None
     return network

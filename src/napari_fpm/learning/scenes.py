@@ -71,7 +71,9 @@ def make_scene(setup: Setup, subjects: Subjects, count: int, noise: float, rng: 
     # On a real bench the pupil and the LEDs' brightness are never known exactly.
     slip = float(rng.random() < 0.4) * rng.random()
     errors = torch.tensor(rng.normal(0, 0.03 * slip, wide.aberrations.shape), dtype=torch.float32)
-    frames = forward.predict(replace(wide, aberrations=wide.aberrations + errors), forward.spectrum_of_sample(wide, sample))
+    frames = forward.predict(
+        replace(wide, aberrations=wide.aberrations + errors), forward.spectrum_of_sample(wide, sample)
+    )
     frames = frames.numpy() * np.exp(rng.normal(0, 0.08 * slip, (count, frames.shape[1], 1, 1))).astype(np.float32)
     shot = noise * rng.uniform(0, 0.7) * rng.integers(2)
     frames += np.sqrt(noise**2 + shot * frames).astype(np.float32) * rng.standard_normal(frames.shape, np.float32)

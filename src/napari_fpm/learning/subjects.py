@@ -63,7 +63,7 @@ class Subjects:
         return specimens.transmission(1 - depth + depth * absorbing, radians * delaying)
 
     def _picture(self, shape: Shape, rng: np.random.Generator) -> np.ndarray:
-        picture = np.rot90(self.pictures[rng.integers(len(self.pictures))], rng.integers(4)) / np.float32(255)
+        picture = np.rot90(self.pictures[rng.integers(len(self.pictures))], int(rng.integers(4))) / np.float32(255)
         step = np.exp(rng.uniform(np.log(0.4), np.log(1.2)))
         start = rng.random(2) * np.maximum(np.subtract(picture.shape, step * np.array(shape)), 0)
         return ndimage.affine_transform(picture, [step, step], start, shape, order=2, mode="mirror").clip(0, 1)

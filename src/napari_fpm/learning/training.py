@@ -57,12 +57,14 @@ class _Trainer:
         pictures = read_pictures(job.pictures) if job.pictures else []
         aside = int(VALIDATION_SHARE * len(pictures) + 0.9)
         order = np.random.default_rng(0).permutation(len(pictures))
-        angles = job.setup and coverage(job.setup).na / job.setup.microscope.objective_na
+        angles = coverage(job.setup).na / job.setup.microscope.objective_na if job.setup else None
         kind = CdipLesson if job.family == "cdip" else DmftnLesson
         self.lesson = kind(Subjects([pictures[n] for n in order[aside:]]), angles, self.device)
         self.examiner = kind(Subjects([pictures[n] for n in order[:aside]]), angles, self.device)
         settings = job.family, job.setup, len(pictures), job.from_scratch, job.start_from, job.seed
-        self.fingerprint = hashlib.sha256(repr((settings, [s.frames.name for s in job.real_stacks])).encode()).hexdigest()
+        self.fingerprint = hashlib.sha256(
+            repr((settings, [s.frames.name for s in job.real_stacks])).encode()
+        ).hexdigest()
         self.network, self.card = self._start(len(pictures))
         self.adam = Adam(list(self.network.parameters()))
         if job.checkpoint.exists():
@@ -73,7 +75,10 @@ class _Trainer:
         if job.setup:
             figures = coverage(job.setup)
             radii = figures.synthetic_na / job.setup.microscope.objective_na - 1
-            reach, overlap = (0.8 * radii, 1.25 * radii), (max(figures.overlap - 0.15, 0), min(figures.overlap + 0.15, 1))
+            reach, overlap = (
+                (0.8 * radii, 1.25 * radii),
+                (max(figures.overlap - 0.15, 0), min(figures.overlap + 0.15, 1)),
+            )
         if job.from_scratch:
             network = networks.new_network(job.family, job.seed)
             branches = tuple(network.load_imagenet()) if isinstance(network, FusionNet) else ()
@@ -83,7 +88,13 @@ class _Trainer:
             start = weights_path(job.family, job.start_from)
             network, branches = networks.load_network(job.family, start), read_card(start, job.family).imagenet_branches
         card = Card(
-            family=job.family, reach=reach, overlap=overlap, steps=0, minutes=0, pictures=pictures, imagenet_branches=branches
+            family=job.family,
+            reach=reach,
+            overlap=overlap,
+            steps=0,
+            minutes=0,
+            pictures=pictures,
+            imagenet_branches=branches,
         )
         return network.to(self.device), card
 
@@ -123,7 +134,10 @@ class _Trainer:
             if self.card.steps:
                 self._save_checkpoint()
             raise
-        weights = {name: value.half() if value.is_floating_point() else value for name, value in self.network.state_dict().items()}
+        weights = {
+            name: value.half() if value.is_floating_point() else value
+            for name, value in self.network.state_dict().items()
+        }
         networks.save_tensors(job.output, weights, self.card)
         job.checkpoint.unlink(missing_ok=True)
         return self.card

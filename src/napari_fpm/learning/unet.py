@@ -1,5 +1,7 @@
 """cDIP's network."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -35,7 +37,7 @@ def doubling(wide: int, narrow: int) -> nn.Sequential:
 class UNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        pairs = list(zip(WIDTHS, WIDTHS[1:], strict=False))
+        pairs = list(pairwise(WIDTHS))
         self.field = nn.Conv2d(FIELD_FEATURES, WIDTHS[0], 4, 2, 1)
         self.frames = nn.Conv2d(len(sparse_rings()), WIDTHS[1], 3, padding=1)
         self.encoders = nn.ModuleList(Block(width) for width in WIDTHS[:-1])

@@ -49,9 +49,13 @@ def read_card(path: Path, family: Family) -> Card:
         with safe_open(path, "numpy") as file:
             card = Card.model_validate_json((file.metadata() or {})[CARD_KEY])
     except FileNotFoundError:
-        raise FpmError(f"The weights {path} do not exist. Check the name, or leave it out for the shipped ones.") from None
+        raise FpmError(
+            f"The weights {path} do not exist. Check the name, or leave it out for the shipped ones."
+        ) from None
     except ValidationError:
-        raise FpmError(f"{path.name} holds weights in a form that this version cannot read. Upgrade napari-fpm.") from None
+        raise FpmError(
+            f"{path.name} holds weights in a form that this version cannot read. Upgrade napari-fpm."
+        ) from None
     except (OSError, SafetensorError, KeyError):
         raise FpmError(f"{path.name} is not a weights file. Give a .safetensors that napari-fpm train wrote.") from None
     if card.family != family:

@@ -41,7 +41,7 @@ class Tiles:
 
     @classmethod
     def of(cls, optics: Optics, measured: Tensor, levels: Levels) -> Self:
-        sparse = measured[..., ::2, ::2].abs().flatten(2)  # a quarter of the pixels is plenty
+        sparse = measured[..., ::3, :].abs().flatten(2)  # a third of the rows is plenty, and meets every Bayer colour
         count = sparse.sign().sum(2).clamp(min=1)
         power, mean = sparse.norm(dim=2) ** 2 / count, sparse.sum(2) / count
         pixels = count * (measured[0, 0].numel() / sparse.shape[2])
@@ -70,12 +70,12 @@ class Tiles:
     @cached_property
     def sparse(self) -> bool:
         used = self.levels.weight[0, self.optics.frame_of_led] > 0
-        return overlap(self.optics.na[0, used].cpu().numpy(), self.optics.objective_na) < SPARSE_OVERLAP
+        return overlap(self.optics.central_na[used.cpu().numpy()], self.optics.objective_na) < SPARSE_OVERLAP
 
     @cached_property
     def obliquity(self) -> np.ndarray:
-        """(frame,) mean NA of a frame's LEDs, on the first tile."""
-        frames, radii = self.optics.frame_of_led, self.optics.na[0].norm(dim=-1).cpu().numpy()
+        """(frame,) mean NA of a frame's LEDs."""
+        frames, radii = self.optics.frame_of_led, np.hypot(*self.optics.central_na.T)
         return np.bincount(frames, radii) / np.bincount(frames)
 
 
@@ -95,7 +95,9 @@ class Estimate:
 
         def walk(mine: Any, theirs: Any) -> Any:
             if isinstance(mine, Estimate | Optics | Levels):
-                return replace(mine, **{f.name: walk(getattr(mine, f.name), getattr(theirs, f.name)) for f in fields(mine)})
+                return replace(
+                    mine, **{f.name: walk(getattr(mine, f.name), getattr(theirs, f.name)) for f in fields(mine)}
+                )
             return combine(mine, theirs) if isinstance(mine, Tensor) else mine
 
         return walk(self, other)
@@ -145,6 +147,6 @@ def residual(tiles: Tiles, estimate: Estimate) -> Tensor:
 
 def finish(estimates: Iterable[Estimate]) -> Estimate:
     """Run a method to its end."""
-    for estimate in estimates:
+    for estimate in estimates:  # noqa: B007
         check_cancelled()
     return estimate

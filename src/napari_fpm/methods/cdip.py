@@ -17,15 +17,13 @@ from napari_fpm.methods import auto, epie, gradient
 from napari_fpm.methods.base import Estimate, Estimates, Tiles, finish, measured
 from napari_fpm.methods.options import CdipLearnedOptions, CdipOptions, CdipRandomOptions, EpieOptions, Options
 from napari_fpm.optics import forward
-from napari_fpm.tune import P
 
-ROUGH = (2e-3, 7e-4), (20, 20)  # least total variation, and steps
+ROUGH = (2e-3, 20), (7e-4, 20)  # least total variation, and steps
 SETTLING_STEPS = 25
-PASSES = 8
-WEIGHT_STEPS, WEIGHT_RATE = 60, 1e-4
-RANDOM_STEPS, RANDOM_RATE = 400, 1e-3
+PASSES = 4
+WEIGHT_STEPS, WEIGHT_RATE = 40, 1e-4
+RANDOM_STEPS, RANDOM_RATE = 200, 1e-3
 PUPIL_RATE_RAD = 1e-3
-POLISH = (2e-4, 6e-5), (30, 40)
 
 
 def learned(tiles: Tiles, options: CdipLearnedOptions) -> Estimates:
@@ -47,14 +45,14 @@ def learned_and_optimized(tiles: Tiles, options: CdipOptions) -> Estimates:
     for estimate in rough_estimate(tiles):
         yield estimate
     # The network and the frames take turns: it lifts the estimate out of false minima, and they keep it honest.
-    for number in range(1, P('passes',PASSES)):
-        for estimate in settled(tiles, corrected(network, tiles, estimate), number, P('slow',True)):  # noqa: B020
+    for number in range(1, PASSES):
+        for estimate in settled(tiles, corrected(network, tiles, estimate), number):  # noqa: B020
             yield estimate
-    own, steps = copy.deepcopy(network).requires_grad_(), options.iterations or P('ws',WEIGHT_STEPS)
-    for estimate in _fit_weights(own, tiles, estimate, options, steps, P('wr',WEIGHT_RATE)):  # noqa: B020
+    own, steps = copy.deepcopy(network).requires_grad_(), options.iterations or WEIGHT_STEPS
+    for estimate in _fit_weights(own, tiles, estimate, options, steps, WEIGHT_RATE):  # noqa: B020
         yield estimate
     if options.polish and tiles.sparse:
-        yield from gradient.ease_off(tiles, estimate, *P('pol',POLISH))
+        yield from gradient.ease_off(tiles, estimate, gradient.FINE)
     elif options.polish:
         yield from gradient.descend(tiles, estimate, options.replace(iterations=None), 1.0, auto.ROUNDS, auto.TOLERANCE)
 
@@ -62,12 +60,12 @@ def learned_and_optimized(tiles: Tiles, options: CdipOptions) -> Estimates:
 def rough_estimate(tiles: Tiles) -> Estimates:
     """What the network corrects. Starting from the physics is what lets one network serve any layout and defocus."""
     estimate = finish(epie.solve(tiles, EpieOptions(iterations=2, recover_pupil=False)))
-    return gradient.ease_off(tiles, estimate, *ROUGH)
+    return gradient.ease_off(tiles, estimate, ROUGH, slow_phase=False)
 
 
 def settled(tiles: Tiles, estimate: Estimate, number: int, slow_phase: bool = True) -> Estimates:
     """After the network's pass of this number, from 1, bring the estimate back into agreement with the frames."""
-    return gradient.ease_off(tiles, estimate, [max(6e-4 / number**1.5, 1e-4)], [SETTLING_STEPS], slow_phase=slow_phase)
+    return gradient.ease_off(tiles, estimate, [(max(6e-4 / number**1.5, 1e-4), SETTLING_STEPS)], slow_phase=slow_phase)
 
 
 def network_inputs(tiles: Tiles, canvas: Canvas) -> tuple[Tensor, Tensor]:
@@ -82,7 +80,9 @@ def corrected(network: nn.Module, tiles: Tiles, estimate: Estimate) -> Estimate:
     return measured(tiles, replace(estimate, spectrum=spectrum, stage="network"))
 
 
-def _fit_weights(network: nn.Module, tiles: Tiles, start: Estimate, options: Options, steps: int, rate: float) -> Estimates:
+def _fit_weights(
+    network: nn.Module, tiles: Tiles, start: Estimate, options: Options, steps: int, rate: float
+) -> Estimates:
     """Adam on the network's weights, the defocus and the astigmatism, against every frame of one tile."""
     canvas, optics, slopes = Canvas(start), start.optics, start.optics.slopes()
     inputs, weights = network_inputs(tiles, canvas), Adam(list(network.parameters()))

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_fpm.job import Job
 from napari_fpm.io.stacks import require_setup
+from napari_fpm.job import Job
 from napari_fpm.learning.weight_files import read_card, weights_path
 from napari_fpm.methods import METHODS, make_options
 from napari_fpm.methods.options import Options

@@ -1,11 +1,11 @@
 """The gradient method: all frames at once, with a Zernike pupil and total variation."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from napari_fpm.methods import METHODS, epie
+from napari_fpm.methods import METHODS
 from napari_fpm.methods.base import Estimate, Estimates, Tiles, first_guess, measured
 from napari_fpm.methods.fit import fit
 from napari_fpm.methods.options import EpieOptions, GradientOptions, Options
@@ -17,12 +17,11 @@ TOLERANCE = 1e-3
 TILE_TERMS = 12  # defocus, and Zernike terms up to radial order 4; higher ones come from calibration alone
 WARM_UP = EpieOptions(iterations=4, recover_pupil=False)
 # Sparse frames leave false minima. Heavy smoothing that is eased off avoids many of them.
-SPARSE_SMOOTHING = 2e-3, 5e-5
-SPARSE_ROUNDS, SPARSE_STEPS = 6, 300
+COARSE = (2e-3, 50), (1.2e-3, 50), (7e-4, 50)  # least total variation, and steps
+FINE = (4e-4, 150), (1.2e-4, 100), (4e-5, 120), (1.2e-5, 130)
 
 
 def solve(tiles: Tiles, options: GradientOptions, start: Estimate | None = None) -> Estimates:
-    smoothing = SPARSE_SMOOTHING
     if start is None:
         start = first_guess(tiles)
         if options.start != "bright-field":
@@ -30,12 +29,12 @@ def solve(tiles: Tiles, options: GradientOptions, start: Estimate | None = None)
             settings = {"weights": options.weights} if method.network else {}
             for start in method.solve(tiles, WARM_UP if options.start == "epie" else method.options(**settings)):
                 yield start
-            smoothing = (4 * smoothing[1], smoothing[1]) if method.learned else smoothing
-    if tiles.sparse:
-        steps = [len(part) for part in np.array_split(range(options.iterations or SPARSE_STEPS), SPARSE_ROUNDS)]
-        yield from ease_off(tiles, start, np.geomspace(*smoothing, len(steps)), steps, options.smoothing)
-    else:
+    if not tiles.sparse:
         yield from descend(tiles, start, options, options.smoothing, ROUNDS, TOLERANCE)
+        return
+    least, steps = zip(*COARSE, *FINE, strict=True)
+    ends = np.cumsum((0, *steps)) * (options.iterations or sum(steps)) // sum(steps)
+    yield from ease_off(tiles, start, zip(least, np.diff(ends), strict=True), options.smoothing)
 
 
 def descend(
@@ -56,16 +55,20 @@ def descend(
 
 
 def ease_off(
-    tiles: Tiles, estimate: Estimate, least: Sequence[float] | np.ndarray, steps: Sequence[int], smoothing: float = 1.0, slow_phase: bool = False
+    tiles: Tiles,
+    estimate: Estimate,
+    rounds: Iterable[tuple[float, int]],
+    smoothing: float = 1.0,
+    slow_phase: bool = True,
 ) -> Estimates:
     """The rounds for sparse frames, which cannot support a pupil for each tile."""
-    for level, count in zip(least, steps, strict=True):
-        unknowns = Unknowns(smoothing=smoothing, sparse_smoothing=float(level), slow_phase=slow_phase)
-        for estimate in fit(tiles, _weighed(tiles, estimate), unknowns, count):  # noqa: B020
+    for least, steps in rounds:
+        unknowns = Unknowns(smoothing=smoothing, sparse_smoothing=least, slow_phase=slow_phase)
+        for estimate in fit(tiles, _weighed(tiles, estimate), unknowns, steps):  # noqa: B020
             yield estimate
 
 
 def _weighed(tiles: Tiles, estimate: Estimate) -> Estimate:
     if estimate.stage == "start":
         estimate = measured(tiles, estimate)
-    return replace(reweighted(tiles, estimate, by_noise=not tiles.sparse), stage="gradient")
+    return replace(reweighted(tiles, estimate), stage="gradient")

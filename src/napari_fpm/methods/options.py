@@ -32,7 +32,9 @@ class GradientOptions(Options):
 
     smoothing: float = Field(1.0, ge=0, le=1000, description="Total variation, relative to what the noise calls for")
     weights: Path | None = Field(None, description="For a learned start; the shipped weights if left out")
-    start: Literal["bright-field", "epie", "auto", "cdip-l", "cdip-lo", "dmftn"] = Field("epie", description="The estimate to start from")
+    start: Literal["bright-field", "epie", "auto", "cdip-l", "cdip-lo", "dmftn"] = Field(
+        "epie", description="The estimate to start from"
+    )
 
 
 class LearnedOptions(Options):

@@ -15,15 +15,17 @@ OUTLYING_PIXEL = 3.0  # times the frame's RMS error
 
 def reweighted(tiles: Tiles, estimate: Estimate, by_noise: bool = True) -> Estimate:
     """Weight down frames that fit much worse than their peers: on the pupil's edge, stray-lit, or misplaced."""
-    error = mean_squared_error(tiles, estimate)
-    usual = _median_of_peers(error, tiles.statistics.power)
-    weight = tiles.levels.weight * (TOLERATED * usual / error).clamp(max=1) ** 1.5
+    error, power = mean_squared_error(tiles, estimate), tiles.statistics.power
     # A frame on the edge has great leverage on slow phase, and is never modelled quite well enough to deserve it.
-    weight = weight * torch.where(tiles.trust < 1, MOST_WHEN_DOUBTED, 1)
-    if by_noise:  # on real data, bright frames carry the larger errors
-        weight = weight * (usual.median(1, keepdim=True).values / usual).clamp(max=1).sqrt()
-    limit = OUTLYING_PIXEL * error.sqrt()
-    return replace(estimate, levels=replace(estimate.levels, weight=weight, limit=limit))
+    weight = tiles.levels.weight * torch.where(tiles.trust < 1, MOST_WHEN_DOUBTED, 1)
+    # Among sparse frames no other stands in for one that is weighted down, so it would fit ever worse.
+    if not tiles.sparse:
+        usual = _median_of_peers(error, power)
+        lonely = (power / _median_of_peers(power, power).clamp(min=1e-20)).clamp(min=1).sqrt()
+        weight = weight * (TOLERATED * lonely * usual / error).clamp(max=1) ** 1.5
+        if by_noise:  # on real data, bright frames carry the larger errors
+            weight = weight * (usual.median(1, keepdim=True).values / usual).clamp(max=1).sqrt()
+    return replace(estimate, levels=replace(estimate.levels, weight=weight, limit=OUTLYING_PIXEL * error.sqrt()))
 
 
 def mean_squared_error(tiles: Tiles, estimate: Estimate) -> Tensor:

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import zarr
 
@@ -41,6 +42,6 @@ def assemble(
     return levels
 
 
-def _write_chunk(blender: Blender, array: zarr.Array, indices: list[tuple[int, ...]], chunk: Region) -> None:
+def _write_chunk(blender: Blender, array: Any, indices: list[tuple[int, ...]], chunk: Region) -> None:
     for index, image in zip(indices, blender.piece(chunk), strict=True):
         array[*index, *chunk.slices] = image

@@ -1,6 +1,7 @@
 """Runs each stage's dask graph: on local threads, or on a dask.distributed cluster."""
 
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -81,18 +82,14 @@ class Engine:
             return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=callbacks, chunksize=1))
 
     def _on_cluster(self, tasks: list[Delayed], on_done: Callable[[Any], None]) -> list:
-        from distributed import wait
-
         futures = self.client.compute(tasks, retries=2)
-        pending = set(futures)
+        pending = list(futures)
         try:
             while pending:
                 progress.check_cancelled()
-                try:
-                    done, pending = wait(pending, progress.HEARTBEAT_S, "FIRST_COMPLETED")
-                except TimeoutError:
-                    continue
-                for future in done:
+                time.sleep(progress.HEARTBEAT_S / 4)
+                for future in [future for future in pending if future.done()]:
+                    pending.remove(future)
                     on_done(future.result())
             return self.client.gather(futures)
         finally:

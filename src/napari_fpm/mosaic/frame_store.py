@@ -38,7 +38,7 @@ class FrameStore:
         piece = np.empty((len(strips), local.height, STRIP), self.dtype)
         values, skip = np.empty((len(chosen), *local.shape), self.dtype), local.left % STRIP
         for value, frame in zip(values, chosen, strict=True):
-            with self._path(frame).open("rb", buffering=0) as file:
+            with self._path(int(frame)).open("rb", buffering=0) as file:
                 for strip, rows in zip(strips, piece, strict=True):
                     file.seek(self._offset(strip, local.top))
                     if file.readinto(rows.view(np.uint8).data) != rows.nbytes:

@@ -15,7 +15,9 @@ MOST_TILES = 64
 LARGEST_SHIFT_PX = 8  # camera pixels; a larger one is a false match
 
 
-def colour_shifts(plan: TilePlan, reference: Checkpoints, moving: Checkpoints, engine: Engine) -> dict[Region, np.ndarray]:
+def colour_shifts(
+    plan: TilePlan, reference: Checkpoints, moving: Checkpoints, engine: Engine
+) -> dict[Region, np.ndarray]:
     """Each tile's shift, from one shift and one scale fitted over the field so that neighbours agree."""
     tiles = plan.tiles
     chosen = [tiles[n] for n in np.unique(np.linspace(0, len(tiles) - 1, MOST_TILES).astype(int))]

@@ -23,7 +23,11 @@ class TileCounter:
     def add(self, count: int) -> None:
         self.done += count
         solved, elapsed = self.done - self._resumed, time.monotonic() - self._started
-        report(Progress("Solving tiles", self.done, self.total, elapsed / solved * (self.total - self.done) if solved else None))
+        report(
+            Progress(
+                "Solving tiles", self.done, self.total, elapsed / solved * (self.total - self.done) if solved else None
+            )
+        )
 
 
 def solve_tiles(

@@ -43,7 +43,8 @@ def correction_over(coefficients: np.ndarray, placed: Region, part: Region) -> n
 def _polynomials(placed: Region, part: Region) -> list[np.ndarray]:
     """(pixel, degree) along y and along x of a part of a placed tile; each has an RMS of 1 over the whole tile."""
     return [
-        legvander((np.arange(span.start, span.stop) - center) * 2 / side, DEGREE) * np.sqrt(2 * np.arange(DEGREE + 1) + 1)
+        legvander((np.arange(span.start, span.stop) - center) * 2 / side, DEGREE)
+        * np.sqrt(2 * np.arange(DEGREE + 1) + 1)
         for span, center, side in zip(part.slices, placed.center, placed.shape, strict=True)
     ]
 

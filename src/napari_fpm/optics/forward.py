@@ -27,6 +27,7 @@ class Optics:
 
     grid: Grid
     na: Tensor  # (tile, LED, xy)
+    central_na: np.ndarray  # (LED, xy) at the centre of the field, for choices that must not depend on the batch
     frame_of_led: np.ndarray  # (LED,)
     objective_na: float  # the disc on which the Zernike terms are defined
     radius_na: Tensor  # (tile,) the aperture's edge; objective_na, except while calibration moves it
@@ -45,6 +46,7 @@ class Optics:
         return cls(
             grid=grid,
             na=tensor([geometry.illumination_na(setup, point) for point in points_um]),
+            central_na=geometry.illumination_na(setup),
             frame_of_led=setup.frame_of_led,
             objective_na=microscope.objective_na,
             radius_na=tensor([microscope.objective_na] * len(points_um)),
@@ -98,7 +100,9 @@ class Optics:
     def on_edge(self) -> Tensor:
         """(tile, LED) whether the unscattered light passes so near the pupil's edge that small errors matter."""
         spread = abs(self.curvature_per_um) * max(self.grid.window) * self.grid.pixel_um / 2
-        return (self.na.norm(dim=-1) - self.radius_na[:, None]).abs() < max(self.grid.step_na) + self.grid.edge_na / 2 + spread
+        return (self.na.norm(dim=-1) - self.radius_na[:, None]).abs() < max(
+            self.grid.step_na
+        ) + self.grid.edge_na / 2 + spread
 
     def by_frame(self, per_led: Tensor) -> Tensor:
         """(tile, frame, ...) sums over each frame's LEDs."""
@@ -120,7 +124,9 @@ class Optics:
         place = np.full(self.frame_count, -1)
         place[frames] = np.arange(len(frames))
         leds = np.flatnonzero(place[self.frame_of_led] >= 0)
-        return replace(self, na=self.na[:, leds], frame_of_led=place[self.frame_of_led[leds]])
+        return replace(
+            self, na=self.na[:, leds], central_na=self.central_na[leds], frame_of_led=place[self.frame_of_led[leds]]
+        )
 
 
 def phasor(radians: Tensor) -> Tensor:
@@ -232,5 +238,7 @@ def _moved(grid: Grid, spectrum: Tensor, pixels: float) -> Tensor:
     """The spectrum of the same field, with its origin moved along both axes."""
     if not pixels:
         return spectrum
-    y, x = ((torch.arange(n, device=spectrum.device) - n // 2) / c for n, c in zip(grid.spectrum, grid.cell, strict=True))
+    y, x = (
+        (torch.arange(n, device=spectrum.device) - n // 2) / c for n, c in zip(grid.spectrum, grid.cell, strict=True)
+    )
     return spectrum * phasor(2 * np.pi * pixels * (y[:, None] + x).float())

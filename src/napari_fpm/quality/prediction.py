@@ -21,11 +21,13 @@ class FramePair:
     predicted: np.ndarray
 
 
-def predict_frame(result: Result, stack: Stack, frame: int, near: tuple[float, float] | None = None, plane: int = 0) -> FramePair:
+def predict_frame(
+    result: Result, stack: Stack, frame: int, near: tuple[float, float] | None = None, plane: int = 0
+) -> FramePair:
     """Over at most LARGEST_PX around a camera row and column. `plane` counts along `result.record.planes`."""
     entry, area = result.record.planes[plane], result.layout.region
     region, response = area.around(near or area.center, (LARGEST_PX, LARGEST_PX)), entry.calibration.response
-    predicted, margins = np.zeros(region.shape, np.float32), np.full(region.shape, -1)
+    predicted, margins = np.zeros(region.shape), np.full(region.shape, -1)
     for tile in entry.residual.by_tile:
         if part := tile.region.intersection(region):
             # Where tiles overlap, each pixel goes to the one whose edge is furthest.
@@ -52,7 +54,9 @@ def _predict_tile(result: Result, entry: PlaneRecord, tile: TileResidual, frame:
     assert known
     pixels, inside = (known.within(outer).scaled(layout.upsampling) for outer in (layout.region, cell))
     intensity, phase = (np.asarray(result.levels[0][*layout.index(entry.plane, c), *pixels.slices]) for c in (0, 1))
-    padding = [(part.start, side * layout.upsampling - part.stop) for part, side in zip(inside.slices, grid.cell, strict=True)]
+    padding = [
+        (part.start, side * layout.upsampling - part.stop) for part, side in zip(inside.slices, grid.cell, strict=True)
+    ]
     sample = np.pad(np.sqrt(intensity) * np.exp(1j * phase), padding, "reflect").astype(np.complex64)
     spectrum = forward.spectrum_of_sample(optics, torch.from_numpy(sample)[None])
     return forward.predict(optics.select(np.array([frame])), spectrum)[0, 0].numpy()

@@ -59,6 +59,7 @@ def score(field: np.ndarray, reference: np.ndarray) -> Scores:
     inner = _inner(reference.shape)
     field, reference = aligned(field, reference)[inner].astype(complex), reference[inner].astype(complex)
     phase = np.angle(reference * np.conj(reference.sum()))
+    phase -= np.quantile(phase, 0.01)  # SSIM expects values from zero up
     error = np.angle(field * reference.conj())
     pairs = (np.abs(field) ** 2, np.abs(reference) ** 2), (phase + error - error.mean(), phase)
     psnr = [float(-10 * np.log10(max(np.mean((a - b) ** 2), 1e-12))) for a, b in pairs]

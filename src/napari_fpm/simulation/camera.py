@@ -41,7 +41,9 @@ class Simulation:
 
 
 @torch.no_grad()
-def simulate(setup: Setup, specimen: Specimen, shape: tuple[int, int], camera: Camera | None = None, seed: int = 0) -> Simulation:
+def simulate(
+    setup: Setup, specimen: Specimen, shape: tuple[int, int], camera: Camera | None = None, seed: int = 0
+) -> Simulation:
     """The specimen is drawn on a field somewhat wider than the camera's `shape`, with the same centre.
 
     The whole field shares one pupil and one wavefront curvature.
@@ -56,7 +58,9 @@ def simulate(setup: Setup, specimen: Specimen, shape: tuple[int, int], camera: C
     spectrum = forward.spectrum_of_sample(optics, sample)
 
     count, frames = optics.frame_count, []
-    for chosen in np.array_split(np.arange(count), min(count, -(-count * int(np.prod(grid.samples)) // SAMPLES_AT_ONCE))):
+    for chosen in np.array_split(
+        np.arange(count), min(count, -(-count * int(np.prod(grid.samples)) // SAMPLES_AT_ONCE))
+    ):
         report(Progress("Simulating", int(chosen[0]), count))
         frames.append(camera.record(forward.predict(optics.select(chosen), spectrum)[0].numpy(), rng))
 

@@ -63,8 +63,12 @@ def tissue(shape: Shape, pixel_um: float, rng: np.random.Generator, crowding: fl
         if len(centers) and np.hypot(*(centers - center).T).min() * pixel_um < 19:
             continue
         centers, reach = np.vstack([centers, center]), 1.7 * radius / pixel_um
-        near = tuple(slice(max(0, int(at - reach)), min(n, int(at + reach) + 1)) for at, n in zip(center, shape, strict=True))
-        y, x = ((axis - at) * pixel_um + bend[near] for axis, at, bend in zip(np.ogrid[near], center, wobble, strict=True))
+        near = tuple(
+            slice(max(0, int(at - reach)), min(n, int(at + reach) + 1)) for at, n in zip(center, shape, strict=True)
+        )
+        y, x = (
+            (axis - at) * pixel_um + bend[near] for axis, at, bend in zip(np.ogrid[near], center, wobble, strict=True)
+        )
         turned, stretch = (x + 1j * y) * np.exp(2j * np.pi * rng.random()), rng.uniform(1, 1.3)
         point = turned.real / stretch + 1j * turned.imag * stretch
         thickness[near] = np.maximum(thickness[near], np.clip(1 - np.abs(point / radius) ** 2, 0, 1) ** 0.45)

@@ -1,0 +1,137 @@
+"""The cDIP-LO paper's table 1, and its real-data and USAF checks: python benchmarks/cdip.py [table] [usaf] [real]
+
+In the table every method gets the stated setup and one thread. `gradient` and cDIP-O get cDIP-LO's processor time.
+"""
+
+import argparse
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import astuple
+from multiprocessing import get_context
+from unittest.mock import patch
+
+import numpy as np
+import torch
+from common import field_of, one_tile, picture, real_stack, scored, timed
+from pairs import make_case, pair, spread, written
+from scipy.ndimage import map_coordinates
+
+from napari_fpm import reconstruct, stack_from_array, thinned
+from napari_fpm.learning.lessons import full_rings
+from napari_fpm.methods import METHODS
+from napari_fpm.methods.base import measured
+from napari_fpm.optics.setup import LedTable
+from napari_fpm.quality.scores import score
+from napari_fpm.simulation import specimens
+from napari_fpm.simulation.camera import Camera, simulate
+from napari_fpm.thinning import sparse_frames
+
+CASE = make_case.CASES["sparse37"]
+
+
+def run(tiles, method, **options):
+    return timed(METHODS[method].solve(tiles, METHODS[method].options(**options)))
+
+
+def run_for(seconds, tiles, method, few, more):
+    """As many iterations as fit in the time, judged from two short runs."""
+    short, long = (run(tiles, method, iterations=count)[1] for count in (few, more))
+    return run(tiles, method, iterations=max(1, few + round((seconds - short) / max(long - short, 0.2) * (more - few))))
+
+
+def one_pair(number):
+    torch.set_num_threads(1)
+    with written(CASE, number) as (folder, stack):
+        angles = CASE.objective_na * full_rings()
+        with patch.object(make_case, "rings37", lambda _: angles):
+            frames = make_case.simulate(CASE, pair(number), number)[0]
+        dense = stack_from_array(frames, stack.setup.replace(illumination=LedTable(angles_na=angles.tolist())))
+        reference, tiles = picture(stack, run(one_tile(dense), "epie")[0]), one_tile(stack)
+        reference /= np.quantile(np.abs(reference), 0.999)  # the paper's pictures run from 0 to 1
+
+        runs = {"ePIE": run(tiles, "epie", recover_pupil=False), "cDIP-L": run(tiles, "cdip-l")}
+        runs["cDIP-LO, no gradient stage"] = run(tiles, "cdip-lo", polish=False)
+        runs["cDIP-LO"] = run(tiles, "cdip-lo")
+        seconds = runs["cDIP-LO"][1]
+        runs["cDIP-O"] = run_for(seconds, tiles, "cdip-o", 3, 9)
+        runs["gradient"] = run_for(seconds, tiles, "gradient", 14, 70)
+        rows = {}
+        for name, (estimate, seconds) in runs.items():
+            field, loss = picture(stack, estimate), measured(tiles, estimate).squared_error.mean() / frames[0].size
+            rows[name] = [1e6 * float(loss), seconds, *scored(folder, field)[:4], *astuple(score(field, reference))]
+        return rows
+
+
+def table(count, workers):
+    with ProcessPoolExecutor(workers, get_context("spawn")) as pool:
+        pairs = list(pool.map(one_pair, range(count)))
+    print("| Method | Loss × 10⁶ | Time, s | PSNR, truth | SSIM, truth | PSNR, 130 LEDs | SSIM, 130 LEDs |")
+    for name in pairs[0]:
+        loss, seconds, *figures = np.array([rows[name] for rows in pairs]).T
+        cells = [f"{spread(figures[n], 1 + n % 4)} / {spread(figures[n + 1], 1 + n % 4)}" for n in (0, 2, 4, 6)]
+        print(f"| {name} | {spread(loss, 2)} | {seconds.mean():.1f} | {' | '.join(cells)} |")
+
+
+def finest_resolved(intensity, groups, pixel_um, origin_um):
+    """The finest period down to which every element shows three bars, both ways, with a contrast of 10%."""
+    finest = np.inf
+    for period, top, left in reversed(groups):
+        across, along = np.arange(5) * period / 2 + period / 4, np.linspace(0.5, 2, 7) * period
+        for rows, columns in (along[None], across[:, None]), (across[:, None], 3.5 * period + along[None]):
+            points = (np.array(np.broadcast_arrays(top + rows, left + columns)) - origin_um) / pixel_um
+            profile = map_coordinates(intensity, points, order=3).mean(1)
+            dips = [
+                min(profile[gap] - profile[gap - 1], profile[gap] - profile[gap + 1]) / profile[gap] for gap in (1, 3)
+            ]
+            if min(dips) < 0.1:
+                return finest
+        finest = period
+    return finest
+
+
+def usaf():
+    with written(CASE, 0) as (_, stack):
+        setup = stack.setup
+    drawn = {}
+
+    def target(shape, pixel_um, rng):
+        drawn.update(shape=shape, pixel_um=pixel_um)
+        return specimens.bars(shape, pixel_um, rng, finest_um=1.0)
+
+    raw = None
+    for defocus in 0, 80:
+        true = setup.with_microscope(defocus_um=defocus)
+        frames = simulate(true, target, (176, 176), Camera(photons=0, gaussian_noise=1e-5)).frames
+        groups, pixel = specimens.bar_groups(drawn["shape"], drawn["pixel_um"], 1.0), true.microscope.pixel_um
+        origin = (round(drawn["shape"][0] * drawn["pixel_um"] / pixel) - 176) // 2 * pixel
+        raw = raw or finest_resolved(frames[0], groups, pixel, origin)
+        result = reconstruct(stack_from_array(frames, true), "cdip-lo", calibrate=False)
+        found = finest_resolved(result.intensity, groups, result.pixel_um, origin)
+        print(
+            f"Defocus {defocus} µm: resolves {found:.2f} µm, the focused raw frame {raw:.2f} µm ({raw / found:.1f}×)",
+            flush=True,
+        )
+
+
+def real():
+    for name in "blood-green", "usaf-grid":
+        stack = real_stack(name)
+        full, few, calibration = reconstruct(stack), thinned(stack, 37), ()
+        for method in "epie", "gradient", "cdip-lo":
+            result = reconstruct(few, method, calibration=calibration)
+            calibration, found = result.calibration, score(field_of(result), field_of(full))
+            print(
+                f"{name}, {len(sparse_frames(stack.setup, 37))} frames, {method}: {found.intensity_psnr:.1f} / {found.phase_psnr:.1f} dB",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["table", "usaf", "real"])
+    parser.add_argument("--pairs", type=int, default=20)
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    for part in arguments.parts:
+        table(arguments.pairs, arguments.workers) if part == "table" else {"usaf": usaf, "real": real}[part]()

@@ -1,2 +1,0 @@
-V={}
-def P(k,d): return V.get(k,d)
