@@ -43,10 +43,10 @@ def random_misalignments(count=30):
         simulation = simulate(true, picture_pair, (96, 96), Camera(photons=30_000), seed)
         with tempfile.TemporaryDirectory() as folder:
             np.savez(Path(folder) / "truth.npz", truth=simulation.truth, whole=simulation.whole, spherical=True)
-            given = reconstruct(stack_from_array(simulation.frames, true), calibrate=False)
+            given = reconstruct(stack_from_array(simulation.frames, true), calibrate=False, threads=1)
             best = scored(Path(folder), field_of(given))[:2]
             try:
-                result = reconstruct(stack_from_array(simulation.frames, STATED))
+                result = reconstruct(stack_from_array(simulation.frames, STATED), threads=1)
             except FpmError as error:
                 print(f"seed {seed}: {error}")
                 losses.append(np.full(2, np.inf))

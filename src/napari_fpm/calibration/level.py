@@ -10,7 +10,6 @@ import numpy as np
 from napari_fpm.calibration.pose import Move, moved
 from napari_fpm.calibration.probe import Probe
 from napari_fpm.calibration.refine import Freedom, Hypothesis, solve
-from napari_fpm.methods.base import Estimate
 from napari_fpm.optics import forward, geometry
 
 ROUNDS = 3  # a solve finds only part of a wrong slope
@@ -21,8 +20,7 @@ def levelled(probe: Probe, guess: Hypothesis, find_height: bool = False) -> Hypo
     """Move the sample's tilt into the board's offset, and if asked its bowl into the height of a table of angles."""
     setup = guess.setup
     for _ in range(ROUNDS):
-        estimate = solve(probe, replace(guess, setup=setup), Freedom(), probe.inner, steps=(8, 24))
-        tilt_x, tilt_y, bowl_per_um = _slopes(estimate)
+        tilt_x, tilt_y, bowl_per_um = slopes(probe, replace(guess, setup=setup))
         before = geometry.illumination_na(setup, probe.point_um)
         if find_height:
             curvature = geometry.curvature_per_um(setup) + bowl_per_um
@@ -33,8 +31,9 @@ def levelled(probe: Probe, guess: Hypothesis, find_height: bool = False) -> Hypo
     return replace(guess, setup=setup)
 
 
-def _slopes(estimate: Estimate) -> np.ndarray:
+def slopes(probe: Probe, guess: Hypothesis) -> np.ndarray:
     """The angle by which the sample bends light: x and y at its centre, and the growth per µm. Least absolute error."""
+    estimate = solve(probe, guess, Freedom(), probe.inner, steps=(8, 24))
     grid = estimate.optics.grid
     field = forward.sample_over_window(estimate.optics, estimate.spectrum, 2)[0].numpy()[8:-8, 8:-8]
     pixel = grid.pixel_um / 2
