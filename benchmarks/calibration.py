@@ -30,9 +30,9 @@ def picture_pair(shape, _pixel_um, rng):
     return transmission(0.1 + 0.9 * first, second)[: shape[0], : shape[1]]
 
 
-def random_misalignments(count=30):
+def random_misalignments(seeds=range(30)):
     losses = []
-    for seed in range(count):
+    for seed in seeds:
         rng = np.random.default_rng(seed)
         true = STATED.with_illumination(
             mirrored=bool(rng.integers(2)),
@@ -54,7 +54,7 @@ def random_misalignments(count=30):
             losses.append(best - scored(Path(folder), field_of(result), not result.calibration.turn_settled)[:2])
         print(f"seed {seed}: {best.round(1)} dB with the true geometry, {losses[-1].round(1)} lost", flush=True)
     within = (np.array(losses) <= 2).sum(0)
-    print(f"Within 2 dB of the true geometry: {within[0]} of {count} in intensity, {within[1]} in phase")
+    print(f"Within 2 dB of the true geometry: {within[0]} of {len(seeds)} in intensity, {within[1]} in phase")
 
 
 def plain_residual(result, stack):

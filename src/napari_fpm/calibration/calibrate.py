@@ -9,7 +9,7 @@ from napari_fpm.calibration.field import over_the_field
 from napari_fpm.calibration.geometry_search import GeometrySearch
 from napari_fpm.calibration.level import levelled
 from napari_fpm.calibration.probe import Probe, inner_frames
-from napari_fpm.calibration.record import Calibration, Response
+from napari_fpm.calibration.record import Calibration, Response, flipped
 from napari_fpm.calibration.refine import Freedom, Hypothesis, solve
 from napari_fpm.calibration.response import clear_level, measure_response
 from napari_fpm.calibration.source import Source
@@ -72,7 +72,8 @@ def _with_geometry(
     report(Progress("Finding the board and the focus"))
     diagnosis.check_pattern(seen, stated)
     as_stated, best = GeometrySearch(source, seen, window, probe, engine).rough_setup()
-    rough, half_bright = turn.right_way_up(probe, seen, best.setup)
+    half_bright = turn.half_bright_evidence(seen, best.setup)
+    rough = flipped(best.setup) if half_bright < 0 else best.setup
 
     report(Progress("Refining the geometry and the pupil"))
     if half_bright:
@@ -83,6 +84,7 @@ def _with_geometry(
 
     report(Progress("Checking each correction"))
     found, moving = verify.pruned(probe, chosen, moving, engine)
+    found = found if half_bright else turn.flatter_way_up(probe, found)
     curved = half_bright != 0 and has_plane_waves(stated.illumination)  # plane waves would light a frame evenly
     if curved or (found.setup.illumination != stated.illumination and not probe.sparse):
         found = levelled(probe, found, find_height=curved)

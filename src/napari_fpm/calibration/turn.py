@@ -1,5 +1,7 @@
 """Which way up is the board? Turned by 180°, it gives nearly the same frames from a sample of the opposite phase."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_fpm.calibration.level import slopes
@@ -17,16 +19,12 @@ NEAR_EDGE = 0.15  # pupil radii
 CLEAR_SLOPE, CLEAR_SLOPE_WHEN_BRIGHT = 0.22, 0.4
 
 
-def right_way_up(probe: Probe, survey: Survey, found: Setup) -> tuple[Setup, int]:
-    """The setup or its turn by 180°, and what the half-bright frames said of the first."""
-    if evidence := half_bright_evidence(survey, found):
-        return flipped(found) if evidence < 0 else found, evidence
-    move = move_between(probe.stated, found)
-    if (move.mirrored or abs(move.rotation_deg) > 45) and not has_plane_waves(found.illumination):
-        # Neither turn is the stated one. The wrong one must bend the sample's phase to undo the wave's curvature.
-        gains = np.array(probe.response.gains)
-        return min(found, flipped(found), key=lambda setup: abs(slopes(probe, Hypothesis(setup, gains))[2])), 0
-    return found, 0
+def flatter_way_up(probe: Probe, found: Hypothesis) -> Hypothesis:
+    """For when neither turn is the stated one: the wrong one must bend the sample to undo the wave's curvature."""
+    move = move_between(probe.stated, found.setup)
+    if has_plane_waves(found.setup.illumination) or not (move.mirrored or abs(move.rotation_deg) > 45):
+        return found
+    return min(found, replace(found, setup=flipped(found.setup)), key=lambda guess: abs(slopes(probe, guess)[2]))
 
 
 def half_bright_evidence(survey: Survey, setup: Setup) -> int:
