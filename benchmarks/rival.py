@@ -19,12 +19,14 @@ def run_fpm_rs(python, stack, offset, algorithm, **settings):
     microscope, figures = stack.setup.microscope, coverage(stack.setup)
     radii = np.hypot(*figures.na.T)
     used = np.array([n for n in np.argsort(radii, kind="stable") if abs(radii[n] / microscope.objective_na - 1) > 0.02])
+    # Between Fourier pixels it interpolates the spectrum, which costs it more than rounding the angles does.
+    step = microscope.wavelength_um / microscope.pixel_um / np.array(stack.frames.shape[:0:-1])
     with tempfile.TemporaryDirectory() as folder:
         problem, result = Path(folder) / "problem.npz", Path(folder) / "result.npy"
         np.savez(
             problem,
             frames=np.maximum(np.asarray(stack.frames, float)[used] - offset, 0),
-            angles=figures.na[used],
+            angles=np.round(figures.na[used] / step) * step,
             wavelength_um=microscope.wavelength_um,
             na=microscope.objective_na,
             pixel_um=microscope.pixel_um,

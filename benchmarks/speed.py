@@ -32,10 +32,10 @@ from napari_fpm.simulation.camera import Camera
 
 PERIOD = 128
 RIVAL_SETTINGS = [
-    ("Epry", {"iterations": 10}),
-    ("Epry", {"iterations": 30}),
-    ("Epry", {"iterations": 30, "object_step": 0.3}),
-    ("Epry", {"iterations": 30, "object_step": 0.3, "pupil_step": 1.0}),
+    ("Epry", {"iterations": 10, "pupil_step": 0.01}),
+    ("Epry", {"iterations": 30, "pupil_step": 0.01}),
+    ("Epry", {"iterations": 30, "object_step": 0.3, "pupil_step": 0.01}),
+    ("Epry", {"iterations": 30, "object_step": 0.3, "pupil_step": 0.003}),
     ("AlternatingProjection", {"iterations": 30, "object_step": 0.3}),
 ]
 WHOLE_RUN = """

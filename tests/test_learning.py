@@ -93,7 +93,7 @@ def test_a_turned_example_turns_its_leds_too():
 
 
 def test_training_resumes_after_a_cancel_and_its_file_can_be_used(sparse, tmp_path):
-    job = TrainingJob("cdip", tmp_path / "own.safetensors", SPARSE, steps=30)
+    job = TrainingJob("cdip", tmp_path / "own.safetensors", SPARSE, steps=30, threads=1)
     with closing(train(job)) as events:
         next(event for event in events if isinstance(event, Trained))
     assert job.checkpoint.exists()
@@ -115,7 +115,9 @@ def test_training_resumes_after_a_cancel_and_its_file_can_be_used(sparse, tmp_pa
 
 
 def test_dmftn_fine_tunes_on_a_real_stack(tmp_path):
-    job = TrainingJob("dmftn", tmp_path / "own.safetensors", SETUP, real_stacks=(stack_of(cells().frames),), steps=2)
+    job = TrainingJob(
+        "dmftn", tmp_path / "own.safetensors", SETUP, real_stacks=(stack_of(cells().frames),), steps=2, threads=1
+    )
     *events, card = train(job)
     assert card.steps == 2
     assert [event for event in events if isinstance(event, Trained)][-1].validation < 1

@@ -6,11 +6,10 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from napari_fpm.bright_field import bright_frames
 from napari_fpm.comparison.pictures import Patch, Picture
 from napari_fpm.errors import FpmError
 from napari_fpm.io.failures import by
-from napari_fpm.io.stacks import require_setup
-from napari_fpm.optics.coverage import coverage
 from napari_fpm.quality.scores import as_field
 from napari_fpm.region import Region
 from napari_fpm.result import PlaneRecord, Result
@@ -66,12 +65,7 @@ def truth_entry(intensity: Any, phase: Any, frame_shape: tuple[int, int]) -> Ent
 def bright_field_entry(stack: Stack, region: Region, like: Entry) -> Entry:
     """The mean of the bright-field frames, less the camera's offset, and as bright as the result `like`."""
     assert like.result
-    plane, setup = compared_plane(like.result), require_setup(stack)
-    chosen = np.setdiff1d(setup.frame_of_led[coverage(setup).bright], setup.frames.exclude)
-    if not len(chosen):
-        raise FpmError("No frame is bright-field, so there is no ordinary view to show. Check the setup.")
-    power = 2 if setup.frames.values == "amplitude" else 1
-    frames = stack.frames[:, *region.slices][chosen].astype(np.float32) ** power
+    plane, frames = compared_plane(like.result), bright_frames(stack, region)
     offset = np.median(plane.residual.frame_backgrounds) * plane.calibration.response.clear
     image = np.nan_to_num(da.nanmean(frames, 0).compute() - offset)
     image *= like.intensity(Patch.over(region, like.upsampling, OVERVIEW_PX)).mean() / max(image.mean(), 1e-30)

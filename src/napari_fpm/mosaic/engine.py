@@ -48,7 +48,6 @@ def torch_threads(count: int) -> Iterator[None]:
 class Engine:
     threads: int
     client: Any = None
-    spread: bool = False  # whether a lone task may use the idle threads, which only networks gain from
 
     def map(self, function: Callable, items: Sequence, on_done: Callable[[Any], None] | None = None) -> list:
         """`function` of each item, started in order. `on_done` hears of each result as it arrives."""
@@ -75,10 +74,10 @@ class Engine:
         def start_thread() -> None:
             progress.channel.set(listener)
             torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
-            torch.set_num_threads(max(1, self.threads // len(tasks)) if self.spread else 1)
+            torch.set_num_threads(1)  # on a busy machine, torch's own threads spin and slow a task many times over
 
         callbacks = [(None, None, None, finished, None)]
-        with torch_threads(self.threads), ThreadPoolExecutor(self.threads, "napari-fpm", start_thread) as pool:
+        with torch_threads(1), ThreadPoolExecutor(self.threads, "napari-fpm", start_thread) as pool:
             return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=callbacks, chunksize=1))
 
     def _on_cluster(self, tasks: list[Delayed], on_done: Callable[[Any], None]) -> list:

@@ -7,7 +7,6 @@ import numpy as np
 
 from napari_fpm.errors import FpmError
 from napari_fpm.events import TilePreview
-from napari_fpm.methods import METHODS
 from napari_fpm.mosaic.engine import Engine
 from napari_fpm.mosaic.solver import TileSolver
 from napari_fpm.progress import Progress, report
@@ -57,7 +56,6 @@ def solve_tiles(
     if waiting:
         size = solver.batch_size(engine.threads)
         solver = replace(solver, watched=waiting[0] if previews else None)
-        engine = replace(engine, spread=METHODS[solver.method].learned)
         engine.map(solver, [waiting[n : n + size] for n in range(0, len(waiting), size)], finished)
     if failures:
         named = "; ".join(f"{tile} ({failure})" for tile, failure in sorted(failures.items())[:5])

@@ -10,9 +10,9 @@ import dask.array as da
 import numpy as np
 from napari.layers import Image, Layer
 
+from napari_fpm.bright_field import bright_frames
 from napari_fpm.errors import FpmError
-from napari_fpm.io.stacks import open_stack, require_setup, stack_from_array
-from napari_fpm.optics.coverage import coverage
+from napari_fpm.io.stacks import open_stack, stack_from_array
 from napari_fpm.stack import Stack
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
 from napari_fpm.widgets.layers.pictures import as_rgb, contrast
@@ -63,12 +63,7 @@ def stack_of_layer(array: Any, name: str, path: str | None, frame_axis: int) -> 
 
 def bright_field(stack: Stack) -> np.ndarray:
     """The sum of the frames whose unscattered light enters the objective."""
-    setup = require_setup(stack)
-    chosen = np.setdiff1d(setup.frame_of_led[coverage(setup).bright], setup.frames.exclude)
-    if not len(chosen):
-        raise FpmError("No frame is bright-field: every LED lies outside the objective's NA. Check the setup.")
-    power = 2 if setup.frames.values == "amplitude" else 1
-    return da.nansum(stack.frames[chosen].astype(np.float32) ** power, 0).compute()
+    return da.nansum(bright_frames(stack), 0).compute()
 
 
 def bright_field_layer(acquisition: Acquisition, sums: dict[Any, np.ndarray], placement: Placement) -> LayerData:
