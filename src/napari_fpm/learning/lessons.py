@@ -155,9 +155,7 @@ def _squared_error(fields: Tensor, targets: Tensor) -> Tensor:
     units = products / (products.abs() + 0.02)
     mean = units.mean((1, 2), keepdim=True)
     phase = (units - units.abs() * mean / (mean.abs() + 1e-6)).abs().square()
-    intensity = (fields.abs().square() - targets.abs().square()).square()
-    # A geometric mean, so that a dB counts alike in both; a sum would trade intensity away for slow phase.
-    return (intensity.mean((1, 2)) + 1e-4) ** 0.7 * (phase.mean((1, 2)) + 1e-3) ** 0.3
+    return ((fields.abs().square() - targets.abs().square()).square() + 0.7 * phase).mean((1, 2))
 
 
 def full_rings(innermost: float = 0.7) -> np.ndarray:

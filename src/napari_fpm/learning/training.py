@@ -27,7 +27,7 @@ from napari_fpm.progress import Note, Progress, report, watch
 
 BATCH = 8
 POOL = 1500  # recent examples, from which batches are drawn
-RATE, FINE_TUNING_RATE, WARM_UP_STEPS = 8e-4, 5e-4, 50
+RATE, FINE_TUNING_RATE, WARM_UP_STEPS = 8e-4, 2e-4, 50
 REAL_SHARE = 0.25
 VALIDATION_SCENES, VALIDATION_SHARE = 6, 0.03  # of the pictures, set aside
 CHECKPOINT_EVERY_S = 60.0
