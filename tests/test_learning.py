@@ -39,7 +39,7 @@ def test_auto_picks_cdip_for_sparse_frames_and_it_beats_epie(sparse):
     stack = stack_of(sparse.frames, SPARSE)
     *events, result = pipeline.run(Job((stack,), calibrate=False))
     assert result.record.method == "cdip-lo"
-    assert any(isinstance(event, Note) and "choose gradient" in event.text for event in events)
+    assert any(isinstance(event, Note) and "with cdip-l" in event.text for event in events)
     plain = reconstruct(stack, "epie", calibration=result.calibration)
     assert (np.subtract(psnr(result, sparse.truth), psnr(plain, sparse.truth)) > 3).all()
 

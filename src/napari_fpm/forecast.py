@@ -18,7 +18,8 @@ LARGEST_IN_MEMORY = 10**9  # bytes of result; a larger one needs a file
 LARGEST_UPSAMPLING = 32
 SECONDS_PER_PIXEL_PASS = 4.5e-9  # one LED over one camera pixel, on one core of a recent CPU
 TILE_OVERHEAD = 1.35  # overlap between tiles
-CALIBRATION_S_PER_LED = 0.04
+CALIBRATION_S, CALIBRATION_S_PER_LED = 3.0, 0.06
+SPARSE_GRADIENT_PASSES = 2200  # it takes many more steps there, and each costs more than its few frames
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,11 @@ def forecast(job: Job, upsampling: int | None = None) -> Forecast:
     threads = max(1, min(job.threads or os.cpu_count() or 1, pixels // 160**2))
     choice = choose(job)
     method = METHODS[choice.method]
-    passes = method.passes
+    passes = SPARSE_GRADIENT_PASSES if choice.method == "gradient" and coverage(setups[0]).sparse else method.passes
     if choice.options.iterations and (method.fits_network or not method.learned):
         passes = (15 if method.fits_network else 2) * choice.options.iterations + 5
     seconds = len(layout.planes) * pixels * TILE_OVERHEAD * leds * passes * SECONDS_PER_PIXEL_PASS / threads
-    seconds += 0 if job.calibrations else len(setups) * leds * CALIBRATION_S_PER_LED
+    seconds += 0 if job.calibrations else len(setups) * (CALIBRATION_S + leds * CALIBRATION_S_PER_LED)
     frames = sum(pixels * len(stack.frames) * stack.frames.dtype.itemsize for stack in job.series[0])
     frames *= 1 + bool(setups[0].frames.dark_file) + bool(setups[0].frames.blank_file)
     # A TIFF is copied out of a finished zarr store.

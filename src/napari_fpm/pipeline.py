@@ -70,12 +70,12 @@ def _reconstruct(job: Job) -> Result:
     check_room(job, expected, job.output and partial_folder(job.output))
     report(expected)
     if (method := choose(job).method) != job.method:
-        quicker = "gradient" if method == "cdip-lo" else "epie"
+        quicker = "cdip-l" if method == "cdip-lo" else "epie"
         seconds = forecast(replace(job, method=quicker, options={})).seconds
         report(
             Note(
                 f"These frames overlap too little for the usual route, so auto chose {method}: roughly "
-                f"{duration_text(expected.seconds)}. For a picture in {duration_text(seconds)}, choose {quicker}."
+                f"{duration_text(expected.seconds)}. A rougher picture takes {duration_text(seconds)} with {quicker}."
             )
         )
     with _started(job) as started:
