@@ -14,9 +14,9 @@ from napari_fpm.optics.geometry import has_plane_waves, illumination_na
 from napari_fpm.optics.setup import Setup
 
 NEAR_EDGE = 0.15  # pupil radii
-# Change of brightness across the field, relative to a bright frame's. Defocus moves a fully bright frame's picture
-# sideways, which mimics a gentle slope.
-CLEAR_SLOPE, CLEAR_SLOPE_WHEN_BRIGHT = 0.22, 0.4
+# Change of brightness across the field, relative to a bright frame's. A gentler slope can come from the sample's own
+# phase, or from defocus moving the picture sideways.
+CLEAR_SLOPE = 0.4
 
 
 def flatter_way_up(probe: Probe, found: Hypothesis) -> Hypothesis:
@@ -42,7 +42,7 @@ def half_bright_evidence(survey: Survey, setup: Setup) -> int:
     for frame in np.flatnonzero(near & survey.usable & (survey.brightness > 0.05)):
         outwards = (x * na[frame, 0] + y * na[frame, 1]) / radii[frame]
         slope = (survey.means[frame] / usual * outwards).sum() / max((outwards**2).sum(), 1e-9)
-        if abs(slope) > (CLEAR_SLOPE if survey.brightness[frame] < 0.8 else CLEAR_SLOPE_WHEN_BRIGHT):
+        if abs(slope) > CLEAR_SLOPE:
             found.append(slope)
     telling = np.array(found)
     if not len(telling) or abs(telling.sum()) < 0.6 * np.abs(telling).sum():

@@ -49,7 +49,7 @@ class Flipped:
 
 
 def _open(path: Path) -> h5py.File:
-    return h5py.File(path, "r", locking=False)  # Network drives often refuse locks.
+    return h5py.File(path, "r")
 
 
 def read_hdf5(path: Path, matlab: bool = False) -> Source:
