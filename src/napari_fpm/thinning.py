@@ -13,7 +13,7 @@ from napari_fpm.stack import Stack
 
 def sparse_frames(setup: Setup, count: int) -> np.ndarray:
     """At most `count` frames whose pupils spread evenly over as much of the synthetic aperture as they can cover."""
-    if len(setup.frame_of_led) != setup.frame_count:
+    if setup.multiplexed:
         raise FpmError("Frames lit by several LEDs cannot be thinned. Leave single frames out instead.")
     if count < 1:
         raise FpmError("Keep at least one frame.")

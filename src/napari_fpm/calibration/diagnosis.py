@@ -46,7 +46,7 @@ def falloff(survey: Survey, setup: Setup) -> float:
 
 def check_pattern(survey: Survey, setup: Setup) -> None:
     """The brightest frames must come from LEDs that lie together."""
-    if setup.frame_count < FEWEST_FRAMES or len(setup.frame_of_led) != setup.frame_count:
+    if setup.frame_count < FEWEST_FRAMES or setup.multiplexed:
         return
     stated = falloff(survey, setup)
     if stated > 0.6:
@@ -60,7 +60,7 @@ def check_pattern(survey: Survey, setup: Setup) -> None:
 
 def unlit_frames(survey: Survey, setup: Setup) -> np.ndarray:
     """(frame,) whether a frame is both darker and emptier by far than those of all the LEDs around it."""
-    if len(setup.frame_of_led) != setup.frame_count or setup.frame_count < 9:
+    if setup.multiplexed or setup.frame_count < 9:
         return np.zeros(setup.frame_count, bool)
     na = illumination_na(setup)
     around = KDTree(na).query(na, 5)[1][:, 1:]

@@ -95,7 +95,7 @@ class GeometrySearch:
         """With the frames that they are from and their place in the field, if there are enough bright frames."""
         setup, area, frames = self.probe.stated, self.survey.area, np.flatnonzero(self.survey.brightness > 0.45)
         window = area.around(self.window.center, (min(CIRCLE_WINDOW_PX, *area.shape),) * 2)
-        if len(frames) < 3 or len(setup.frame_of_led) != setup.frame_count or window.height < 32:
+        if len(frames) < 3 or setup.multiplexed or window.height < 32:
             return None
         frames, microscope = (
             frames[np.unique(np.linspace(0, len(frames) - 1, 25).round().astype(int))],

@@ -97,7 +97,7 @@ class Probe:
     @cached_property
     def _searching(self) -> Tiles:
         tiles = self._tiles(self.amplitudes, self.stated, np.array(self.response.gains), self.inner)
-        if len(self.stated.frame_of_led) != self.stated.frame_count:
+        if self.stated.multiplexed:
             return tiles
         # Until gains are fitted, a bright frame's mean is the best guess at its LED's brightness.
         relative = tiles.signal / tiles.signal[tiles.signal >= 0.6 * tiles.signal.max()].median()

@@ -29,7 +29,7 @@ def flatter_way_up(probe: Probe, found: Hypothesis) -> Hypothesis:
 
 def half_bright_evidence(survey: Survey, setup: Setup) -> int:
     """+1 if frames on the pupil's edge grow darker towards +na, as they must; -1 if the reverse; 0 if none tells."""
-    if len(setup.frame_of_led) != setup.frame_count:
+    if setup.multiplexed:
         return 0
     na = illumination_na(setup)
     radii = np.hypot(*na.T)

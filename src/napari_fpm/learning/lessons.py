@@ -114,9 +114,8 @@ class CdipLesson(Lesson):
     @cached_property
     def _teacher(self) -> tuple[Grid, Tensor, Tensor]:
         """The 130 LEDs' pupils over a window taken as periodic, which wraps the sample and the estimate alike."""
-        pixel_um = scenes.UPSAMPLING * scenes.WAVELENGTH_UM / scenes.NA / 12
         microscope = Microscope(
-            wavelength_um=scenes.WAVELENGTH_UM, objective_na=scenes.NA, magnification=1, camera_pixel_um=pixel_um
+            wavelength_um=scenes.WAVELENGTH_UM, objective_na=scenes.NA, magnification=1, camera_pixel_um=scenes.PIXEL_UM
         )
         setup = Setup(microscope=microscope, illumination=LedTable(angles_na=(scenes.NA * full_rings(0.93)).tolist()))
         side = scenes.WINDOW[0]

@@ -18,6 +18,7 @@ from napari_fpm.optics.setup import LedTable, Microscope, Setup
 WINDOW = 48, 48
 UPSAMPLING = 3  # the camera is chosen so that this gives the networks' grid
 NA, WAVELENGTH_UM = 0.1, 0.5  # only ratios to these matter
+PIXEL_UM = UPSAMPLING * WAVELENGTH_UM / NA / PIXELS_PER_RESOLUTION
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ def random_setup(angles: np.ndarray, rng: np.random.Generator) -> Setup:
         wavelength_um=WAVELENGTH_UM,
         objective_na=NA,
         magnification=1,
-        camera_pixel_um=UPSAMPLING * WAVELENGTH_UM / NA / PIXELS_PER_RESOLUTION * rng.uniform(0.95, 1.05),
+        camera_pixel_um=PIXEL_UM * rng.uniform(0.95, 1.05),
         defocus_um=rng.uniform(-1.1, 1.1) * depth_um * (rng.random() < 0.35),
         aberrations_rad=(rng.normal(0, 0.15, 7) * (rng.random() < 0.3)).tolist(),
     )

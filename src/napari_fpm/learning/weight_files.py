@@ -4,7 +4,6 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
@@ -35,7 +34,7 @@ class Card(Model):
             return f"LEDs out to {self.reach[0]:.1f} to {self.reach[1]:.1f} pupil radii, and these reach {reach:.1f}"
         if not self.overlap[0] <= figures.overlap <= self.overlap[1]:
             return f"an overlap of {self.overlap[0]:.0%} to {self.overlap[1]:.0%}, and this is {figures.overlap:.0%}"
-        if np.bincount(setup.frame_of_led).max() > 1:
+        if setup.multiplexed:
             return "one LED to a frame, and these frames have several"
         return None
 

@@ -21,14 +21,14 @@ COARSE = (2e-3, 50), (1.2e-3, 50), (7e-4, 50)  # least total variation, and step
 FINE = (4e-4, 150), (1.2e-4, 100), (4e-5, 120), (1.2e-5, 130)
 
 
-def solve(tiles: Tiles, options: GradientOptions, start: Estimate | None = None) -> Estimates:
-    if start is None:
+def solve(tiles: Tiles, options: GradientOptions) -> Estimates:
+    if options.start == "bright-field":
         start = first_guess(tiles)
-        if options.start != "bright-field":
-            method = METHODS[options.start]
-            settings = {"weights": options.weights} if method.network else {}
-            for start in method.solve(tiles, WARM_UP if options.start == "epie" else method.options(**settings)):
-                yield start
+    else:
+        method = METHODS[options.start]
+        settings = {"weights": options.weights} if method.network else {}
+        for start in method.solve(tiles, WARM_UP if options.start == "epie" else method.options(**settings)):
+            yield start
     if not tiles.sparse:
         yield from descend(tiles, start, options, options.smoothing, ROUNDS, TOLERANCE)
         return

@@ -238,6 +238,11 @@ class Setup(Model):
     def frame_count(self) -> int:
         return int(self.frame_of_led.max()) + 1
 
+    @property
+    def multiplexed(self) -> bool:
+        """Whether any frame is lit by several LEDs."""
+        return len(self.frame_of_led) != self.frame_count
+
     def with_microscope(self, **changes: Any) -> Self:
         return self.replace(microscope=self.microscope.replace(**changes))
 
