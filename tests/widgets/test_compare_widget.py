@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QComboBox
 from widget_helpers import PATIENCE_MS, SETUP, SHAPE
 
@@ -114,6 +115,25 @@ def test_results_alone_are_compared_and_closing_the_dock_restores_the_viewer(win
     assert "<b>first: FRC needs the stack cells." in widget.figures.notes.text()
     window.window.remove_dock_widget("all")
     assert state(window) == before and len(window.layers) == 2
+
+
+def test_the_viewer_draws_as_before_after_leaving(window, widget, simulated, qtbot):
+    result = reconstruct(simulated.stack, "epie", calibrate=False, threads=1, iterations=2)
+    widget.session.add(result_layers(result))
+    widget.window().setUpdatesEnabled(True)
+    qtbot.wait(50)
+    before, canvas, contexts = window.screenshot(flash=False), QOpenGLContext.currentContext(), []
+    compare(widget, qtbot)
+    widget.window().repaint()  # which leaves the window's own context current
+
+    def note_context():
+        contexts.append(QOpenGLContext.currentContext())
+
+    window.layers.events.removed.connect(note_context)
+    widget.action_bar.leave.click()
+    window.layers.events.removed.disconnect(note_context)
+    assert contexts == [canvas]  # buffers deleted in any other would crash a later drawing
+    np.testing.assert_array_equal(window.screenshot(flash=False), before)
 
 
 def test_a_large_picture_is_painted_only_where_it_is_read():

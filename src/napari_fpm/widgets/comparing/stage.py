@@ -115,11 +115,12 @@ class Stage:
     def leave(self) -> None:
         layers = self.viewer.layers
         self.await_drag(None)
-        for layer in self.layers:
-            if layer in layers:
-                layers.remove(layer)
-        for layer, visible in self._visible.items():
-            _set_visible(layer, visible)
+        with layers.batched_update():  # or napari would collect garbage and lay the grid out for every layer
+            for layer in self.layers:
+                if layer in layers:
+                    layers.remove(layer)
+            for layer, visible in self._visible.items():
+                _set_visible(layer, visible)
         if len(self._before[0][1]["order"]) != self.viewer.dims.ndim:  # layers came or went meanwhile
             del self._before[0][1]["order"]
         layers.selection.clear()

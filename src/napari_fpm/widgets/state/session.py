@@ -53,6 +53,7 @@ class Session(QObject):
         self._pause.timeout.connect(self.remember_setup)
         self.draft.changed.connect(self._pause.start)
         viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removing.connect(self._on_removing)
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.layers.selection.events.active.connect(self._on_selected)
         viewer.dims.events.point.connect(self._on_slider)
@@ -181,6 +182,11 @@ class Session(QObject):
         self._watch(event.value)
         self.layer_added.emit(event.value)
         self.layers_changed.emit()
+
+    def _on_removing(self) -> None:
+        """napari frees a layer's buffers in whichever OpenGL context is current. In the window's, Mesa then crashes."""
+        if window := getattr(self.viewer, "window", None):
+            window._qt_viewer.canvas.native.makeCurrent()
 
     def _on_removed(self, event: Any) -> None:
         if self.acquisition and not self.layers("frames"):
