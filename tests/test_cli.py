@@ -100,8 +100,8 @@ def test_calibrate_saves_a_setup_for_the_next_acquisition(tmp_path):
 
 
 def test_the_demo_writes_a_file_that_matches_the_samples_truth(tmp_path):
-    from napari_fpm.samples import sample_truth
+    from napari_fpm.samples import load_sample
 
     assert run("demo", "-o", tmp_path / "demo.ome.tif")[0] == 0
-    errors = (tifffile.imread(tmp_path / "demo.ome.tif") - sample_truth("tissue")).std((1, 2))
+    errors = (tifffile.imread(tmp_path / "demo.ome.tif") - load_sample("tissue").truth).std((1, 2))
     assert (errors < (0.025, 0.1)).all()

@@ -1,5 +1,8 @@
 """The exceptions that reach users."""
 
+import logging
+from pathlib import Path
+
 
 class FpmError(Exception):
     """A problem that the user can fix. The message names the cause and the remedy.
@@ -10,3 +13,14 @@ class FpmError(Exception):
 
 class Cancelled(Exception):
     """Unwinds a run that was asked to stop."""
+
+
+def unexpected(error: Exception) -> FpmError:
+    """A bug as a message, with its traceback in the log."""
+    logging.getLogger("napari_fpm").error("Unexpected failure", exc_info=error)
+    return FpmError(f"Unexpected {type(error).__name__}: {error}")
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise FpmError(f"{path} exists already. Choose another name, or ask to overwrite it (--overwrite).")

@@ -12,11 +12,10 @@ from napari_fpm.errors import FpmError
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.methods import make_options
 from napari_fpm.region import Region
-from napari_fpm.stack import Stack
+from napari_fpm.stack import COLOURS, Stack
 
 SMALLEST_PX = 16
 MOST_DEPTHS = 201
-COLOURS = "red", "green", "blue"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,5 @@
 """The one flow behind every front end: decode → calibrate → solve tiles → stitch → write."""
 
-import hashlib
 import math
 import shutil
 import time
@@ -20,17 +19,19 @@ from napari_fpm.calibration.record import Calibration
 from napari_fpm.calibration.source import Source
 from napari_fpm.errors import FpmError
 from napari_fpm.events import Calibrated, Planned
-from napari_fpm.forecast import check_room, duration_text, forecast
+from napari_fpm.forecast import Forecast, check_room, duration_text, forecast
 from napari_fpm.io import ome_tiff, ome_zarr, results
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
-from napari_fpm.learning.weight_files import digest
-from napari_fpm.methods.choice import choose
+from napari_fpm.learning.networks import trained_network
+from napari_fpm.methods import METHODS
+from napari_fpm.methods.choice import Choice, choose
 from napari_fpm.mosaic.assemble import assemble
 from napari_fpm.mosaic.checkpoints import Checkpoints
-from napari_fpm.mosaic.decode import companions, decode
+from napari_fpm.mosaic.decode import decode
 from napari_fpm.mosaic.engine import Engine, default_threads, open_engine, pick_device, torch_threads
 from napari_fpm.mosaic.files import atomically
+from napari_fpm.mosaic.fingerprint import fingerprint
 from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
 from napari_fpm.mosaic.solver import TileSolver
@@ -66,29 +67,32 @@ def _reconstruct(job: Job) -> Result:
     job.check()
     if job.output:
         results.check_output(job.output, job.overwrite, [stack.path for stack in job.stacks if stack.path])
-    expected = forecast(job)
+    choice, expected = choose(job), forecast(job)
     check_room(job, expected, job.output and partial_folder(job.output))
     report(expected)
-    if (method := choose(job).method) != job.method:
-        quicker = "cdip-l" if method == "cdip-lo" else "epie"
-        seconds = forecast(replace(job, method=quicker, options={})).seconds
-        report(
-            Note(
-                f"These frames overlap too little for the usual route, so auto chose {method}: roughly "
-                f"{duration_text(expected.seconds)}. A rougher picture takes {duration_text(seconds)} with {quicker}."
-            )
-        )
-    with _started(job) as started:
-        return started.reconstruct()
+    if choice.method != job.method:
+        report(_explain_auto(job, choice.method, expected))
+    with _started(job, fingerprint(job, choice, SOFTWARE) if job.output else "") as started:
+        return started.reconstruct(choice, expected.layout)
+
+
+def _explain_auto(job: Job, method: str, expected: Forecast) -> Note:
+    quicker = "cdip-l" if method == "cdip-lo" else "epie"
+    seconds = forecast(replace(job, method=quicker, options={})).seconds
+    return Note(
+        f"These frames overlap too little for the usual route, so auto chose {method}: roughly "
+        f"{duration_text(expected.seconds)}. A rougher picture takes {duration_text(seconds)} with {quicker}."
+    )
 
 
 @contextmanager
-def _started(job: Job) -> Iterator["_Run"]:
+def _started(job: Job, resumes: str = "") -> Iterator["_Run"]:
+    """`resumes` is the fingerprint of the unfinished run that this one may continue."""
     device, threads = pick_device(job.device), job.threads or default_threads()
     try:
         with (
             open_engine(threads, job.scheduler) as engine,
-            open_workspace(job.output, _fingerprint(job), job.overwrite) as workspace,
+            open_workspace(job.output, resumes, job.overwrite) as workspace,
             torch_threads(1),
         ):
             yield _Run(job, workspace, engine, device)
@@ -99,27 +103,6 @@ def _started(job: Job) -> Iterator["_Run"]:
         ) from error
 
 
-def _fingerprint(job: Job) -> str:
-    """Of everything that decides the result."""
-    inputs = [
-        (stack.frames.name, stack.setup, [frames.name for frames in companions(stack, require_setup(stack)).values()])
-        for stack in job.stacks
-    ]
-    choice = choose(job)
-    weights = choice.weights and digest(choice.weights)
-    settings = (
-        choice.method,
-        choice.options,
-        weights,
-        job.area,
-        job.calibrate,
-        job.calibrations,
-        job.flip,
-        job.defocus_um,
-    )
-    return hashlib.sha256(repr((SOFTWARE, inputs, settings)).encode()).hexdigest()
-
-
 @dataclass
 class _Run:
     job: Job
@@ -128,50 +111,31 @@ class _Run:
     device: torch.device
     sources: dict[tuple[int, int], Source] = field(default_factory=dict)
 
-    def reconstruct(self) -> Result:
+    def reconstruct(self, choice: Choice, layout: Layout) -> Result:
+        if family := METHODS[choice.method].network:  # before the clock starts, since only the first run pays for it
+            report(Progress("Loading the network"))
+            trained_network(family, choice.weights, self.device)
         job, started = self.job, time.monotonic()
         calibrations = self.calibrate()
-        layout = self._layout(calibrations)
+        layout = self._fine_enough(layout, calibrations)
         plan = self._plan(calibrations, layout)
-        choice = choose(job)
-        method, options = choice.method, choice.options
-        report(Planned(layout, method, len(plan.tiles)))
-
-        solved = {plane: Checkpoints(self.workspace / "tiles" / "-".join(map(str, plane))) for plane in layout.planes}
-        done = sum(checkpoints.has(tile) for checkpoints in solved.values() for tile in plan.tiles)
-        if done:
-            report(Note(f"Continuing an unfinished run, with {done} tiles solved."))
-        counter, records, failures = TileCounter(done, len(solved) * len(plan.tiles)), [], {}
-        for plane, checkpoints in solved.items():
-            calibration = self._at_depth(calibrations[plane.colour], plane)
-            try:
-                source = self._source(plane)
-            except FpmError as error:  # one unreadable time point must not cost the others
-                failures[plane.time] = f"Time point {plane.time}: {error}"
-                continue
-            solver = TileSolver(source, calibration, plan, plane, checkpoints, method, options, self.device)
-            solve_tiles(solver, self.engine, counter, job.look_at, job.previews)
-            fits = {tile: checkpoints.fit(tile) for tile in plan.tiles}
-            residual = summarize(fits, np.array(calibration.response.gains) > 0)
-            records.append(PlaneRecord(plane=plane, calibration=calibration, residual=residual))
-            if plane.depth + 1 >= len(job.defocus_um):
-                shutil.rmtree(source.store.folder.parent)
-
-        records = [entry for entry in records if entry.plane.time not in failures]
+        report(Planned(layout, choice.method, len(plan.tiles)))
+        records, failures = self._solve(choice, calibrations, plan, layout.planes)
         store = self.workspace / "result.ome.zarr"
-        levels = assemble(plan, layout, {entry.plane: solved[entry.plane] for entry in records}, store, self.engine)
+        solved = {entry.plane: self._checkpoints(entry.plane) for entry in records}
+        levels = assemble(plan, layout, solved, store, self.engine)
         record = Record(
             software=SOFTWARE,
             stack_name=job.stacks[0].name,
             frame_shape=job.frame_shape,
-            method=method,
-            options=options.model_dump(mode="json"),
+            method=choice.method,
+            options=choice.options.model_dump(mode="json"),
             calibrated=job.calibrate,
             layout=layout,
             planes=tuple(records),
             seconds=round(time.monotonic() - started, 2),
             warnings=tuple(filter(None, (choice.warning, *warnings_about(records)))),
-            failures=tuple(failures.values()),
+            failures=tuple(failures),
         )
         return self._deliver(store, levels, record)
 
@@ -192,6 +156,34 @@ class _Run:
             report(Calibrated(colour, found[colour]))
         return found
 
+    def _solve(
+        self, choice: Choice, calibrations: list[Calibration], plan: TilePlan, planes: list[Plane]
+    ) -> tuple[list[PlaneRecord], list[str]]:
+        """The planes that were solved, and why any time point was not."""
+        done = sum(self._checkpoints(plane).has(tile) for plane in planes for tile in plan.tiles)
+        if done:
+            report(Note(f"Continuing an unfinished run, with {done} tiles solved."))
+        counter, records, failures = TileCounter(done, len(planes) * len(plan.tiles)), [], {}
+        method, options = choice.method, choice.options
+        for plane in planes:
+            calibration, checkpoints = self._at_depth(calibrations[plane.colour], plane), self._checkpoints(plane)
+            try:
+                source = self._source(plane)
+            except FpmError as error:  # one unreadable time point must not cost the others
+                failures[plane.time] = f"Time point {plane.time}: {error}"
+                continue
+            solver = TileSolver(source, calibration, plan, plane, checkpoints, method, options, self.device)
+            solve_tiles(solver, self.engine, counter, self.job.look_at, self.job.previews)
+            fits = {tile: checkpoints.fit(tile) for tile in plan.tiles}
+            residual = summarize(fits, np.array(calibration.response.gains) > 0)
+            records.append(PlaneRecord(plane=plane, calibration=calibration, residual=residual))
+            if plane.depth + 1 >= len(self.job.defocus_um):
+                shutil.rmtree(source.store.folder.parent)
+        return [entry for entry in records if entry.plane.time not in failures], list(failures.values())
+
+    def _checkpoints(self, plane: Plane) -> Checkpoints:
+        return Checkpoints(self.workspace / "tiles" / "-".join(map(str, plane)))
+
     def _source(self, plane: Plane) -> Source:
         """Decoded afresh in every run: scratch frames are not written durably, and could be damaged."""
         key = plane.time, plane.colour
@@ -205,16 +197,16 @@ class _Run:
             return calibration
         return calibration.replace(setup=calibration.setup.with_microscope(defocus_um=self.job.defocus_um[plane.depth]))
 
-    def _layout(self, calibrations: list[Calibration]) -> Layout:
+    def _fine_enough(self, layout: Layout, calibrations: list[Calibration]) -> Layout:
         """As forecast, unless calibration found detail that its pixels could not hold."""
-        expected = forecast(self.job)
         needed = max(
             math.ceil(2 * found.setup.microscope.pixel_um / coverage(found.setup).resolution_um)
             for found in calibrations
         )
-        if needed > expected.layout.upsampling:
-            expected = forecast(self.job, needed)
-            check_room(self.job, expected, self.workspace)
+        if needed <= layout.upsampling:
+            return layout
+        expected = forecast(self.job, needed)
+        check_room(self.job, expected, self.workspace)
         return expected.layout
 
     def _plan(self, calibrations: list[Calibration], layout: Layout) -> TilePlan:

@@ -10,7 +10,6 @@ from napari_fpm.io.stacks import open_stack
 from napari_fpm.simulation.experiment import Conditions, Experiment, Simulated
 from napari_fpm.simulation.folder import STACK_NAME, TRUTH_NAME
 from napari_fpm.simulation.presets import preset_setup
-from napari_fpm.stack import Stack
 
 FOLDER = Path(__file__).parent / "sample_data"
 SHIPPED = "tissue", "bars"
@@ -31,12 +30,3 @@ def load_sample(name: str) -> Simulated:
         return replace(EXPERIMENTS[name], name=name).run()
     stack = replace(open_stack(FOLDER / name / STACK_NAME), name=name)
     return Simulated(stack, tifffile.imread(FOLDER / name / TRUTH_NAME).astype(np.float32))
-
-
-def open_sample(name: str) -> Stack:
-    return load_sample(name).stack
-
-
-def sample_truth(name: str) -> np.ndarray:
-    """(2, y, x) intensity and phase, on the grid of the sample's result."""
-    return load_sample(name).truth

@@ -11,6 +11,8 @@ from napari_fpm.region import Region
 
 SetupFile = Annotated[Path | None, typer.Option("--setup", help="The fpm.toml to use, if not the one by the stack.")]
 FrameAxis = Annotated[int | None, typer.Option(help="Which axis runs over the LEDs, where the file does not say.")]
+Iterations = Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")]
+Calibrate = Annotated[bool, typer.Option(help="Find the true geometry and focus from the frames.")]
 Threads = Annotated[int | None, typer.Option(min=1, help="CPU threads; all cores if left out.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda or mps.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an existing output.")]
@@ -24,6 +26,20 @@ def parse_region(text: str | None) -> Region | None:
         raise FpmError(f"Cannot read the region '{text}'. Give rows, then columns, as 380:636,370:626.")
     top, bottom, left, right = map(int, match.groups())
     return Region(top, left, bottom - top, right - left)
+
+
+def parse_line(text: str | None) -> tuple[tuple[int, int], tuple[int, int]] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+),(\d+):(\d+),(\d+)", text.replace(" ", ""), re.ASCII)):
+        raise FpmError(f"Cannot read the line '{text}'. Give the row and column of each end, as 10,5:10,60.")
+    return (int(match[1]), int(match[2])), (int(match[3]), int(match[4]))
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d{1,9})(?:[x×](\d{1,9}))?", text.replace(" ", "").lower(), re.ASCII)):
+        raise FpmError(f"Cannot read the size '{text}'. Give the width and height in pixels, as 128 or 400x300.")
+    return int(match[1]), int(match[2] or match[1])
 
 
 def parse_depths(text: str | None) -> tuple[float, ...]:

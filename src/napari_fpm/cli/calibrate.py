@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from napari_fpm.cli import arguments
-from napari_fpm.cli.console import console, follow
-from napari_fpm.errors import FpmError
+from napari_fpm.cli.console import console, follow, warn
+from napari_fpm.errors import FpmError, refuse_existing
 
 
 def calibrate(
@@ -28,13 +28,12 @@ def calibrate(
 
     if output and output.suffix.lower() != ".toml":
         raise FpmError(f"A setup is saved as TOML. End the name {output.name} in .toml.")
-    if output and output.exists() and not overwrite:
-        raise FpmError(f"{output} exists already. Choose another name, or ask to overwrite it (--overwrite).")
+    if output:
+        refuse_existing(output, overwrite)
     stacks = tuple(open_stacks(stack, setup, frame_axis))
     job = Job(stacks, region=arguments.parse_region(region), flip=flip, threads=threads)
     for colour, found in zip(job.colours or [None], follow(pipeline.run_calibration(job)), strict=True):
-        for warning in found.warnings:
-            console.print(f"Warning: {warning}", style="yellow")
+        warn(found.warnings)
         if output:
             target = output.with_stem(f"{output.stem}-{colour}") if colour else output
             save_setup(found.setup, target, overwrite)

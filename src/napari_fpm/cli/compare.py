@@ -1,6 +1,5 @@
 """napari-fpm compare"""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from napari_fpm.cli import arguments
-from napari_fpm.cli.console import console, follow
+from napari_fpm.cli.console import follow, warn
 from napari_fpm.errors import FpmError
 from napari_fpm.methods import METHODS
 from napari_fpm.region import Region
@@ -33,8 +32,8 @@ def compare(
     background: Annotated[str | None, typer.Option(help="Level the phase on these rows and columns.")] = None,
     line: Annotated[str | None, typer.Option(help="A profile, from row,column to row,column: 10,5:10,60.")] = None,
     setup: arguments.SetupFile = None,
-    iterations: Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")] = None,
-    calibrate: Annotated[bool, typer.Option(help="Find the true geometry and focus from the frames.")] = True,
+    iterations: arguments.Iterations = None,
+    calibrate: arguments.Calibrate = True,
     frame_axis: arguments.FrameAxis = None,
     threads: arguments.Threads = None,
     device: arguments.Device = "auto",
@@ -42,11 +41,10 @@ def compare(
 ) -> None:
     """Compare methods or results: PSNR and SSIM against a truth or reference, and otherwise the resolution."""
     from napari_fpm.comparison import export, run
-    from napari_fpm.comparison.entries import result_entry
     from napari_fpm.comparison.lineup import line_up, shared_region
     from napari_fpm.comparison.look import Look
     from napari_fpm.comparison.table import measure
-    from napari_fpm.io.results import is_result, open_result
+    from napari_fpm.io.results import is_result
     from napari_fpm.io.stacks import open_stacks
     from napari_fpm.job import Job
     from napari_fpm.progress import watch
@@ -56,7 +54,7 @@ def compare(
             export.check_target(path, endings, overwrite)
     if truth and reference:
         raise FpmError("Give either --truth or --reference.")
-    saved = {path.resolve(): result_entry(_name(path), open_result(path)) for path in inputs if is_result(path)}
+    saved = {path.resolve(): _open_saved(path) for path in inputs if is_result(path)}
     sources = [path for path in inputs if path.resolve() not in saved]
     if sources[1:]:
         raise FpmError(f"Neither {sources[0]} nor {sources[1]} is a result. Give at most one stack.")
@@ -67,12 +65,12 @@ def compare(
         raise FpmError("Methods need a stack to run on. Add it to the inputs.")
     if reference and reference not in chosen:
         path = Path(reference).resolve()
-        saved.setdefault(path, result_entry(_name(path), open_result(path)))
+        saved.setdefault(path, _open_saved(path))
     existing, area = list(saved.values()), arguments.parse_region(region)
     area = shared_region(existing, stack, area) if existing else area
     options = {} if iterations is None else {"iterations": iterations}
     job = Job((stack,) if stack else (), "auto", options, area, calibrate=calibrate, threads=threads, device=device)
-    flat, ends = arguments.parse_region(background), _parse_line(line)
+    flat, ends = arguments.parse_region(background), arguments.parse_line(line)
     _check_inside(area or job.area, flat, ends)
     frame_shape = next((entry.result.record.frame_shape for entry in existing if entry.result), None)
     true = _open_truth(truth, frame_shape or job.frame_shape) if truth else None
@@ -88,8 +86,7 @@ def compare(
     elif reference:
         against = made[list(saved).index(Path(reference).resolve())]
     table = follow(watch(partial(measure, lineup, against, job)))
-    for warning in dict.fromkeys(warning for _, result in lineup.results for warning in result.record.warnings):
-        console.print(f"Warning: {warning}", style="yellow")
+    warn(lineup.warnings)
     _print(table)
     if csv:
         export.save_table(table, csv, overwrite)
@@ -99,16 +96,11 @@ def compare(
         raise FpmError(" ".join(lineup.failures))
 
 
-def _name(path: Path) -> str:
-    return path.stem.removesuffix(".ome").removesuffix(".fpm")
+def _open_saved(path: Path) -> "Entry":
+    from napari_fpm.comparison.entries import result_entry
+    from napari_fpm.io.results import open_result
 
-
-def _parse_line(text: str | None) -> "Line | None":
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"(\d+),(\d+):(\d+),(\d+)", text.replace(" ", ""), re.ASCII)):
-        raise FpmError(f"Cannot read the line '{text}'. Give the row and column of each end, as 10,5:10,60.")
-    return (int(match[1]), int(match[2])), (int(match[3]), int(match[4]))
+    return result_entry(path.stem.removesuffix(".ome").removesuffix(".fpm"), open_result(path))
 
 
 def _check_inside(area: Region, background: Region | None, line: "Line | None") -> None:

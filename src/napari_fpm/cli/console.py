@@ -1,6 +1,6 @@
 """What all commands show: messages, errors and a progress bar."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import wraps
 from typing import Any
@@ -28,6 +28,11 @@ def tidy_errors(command: Callable) -> Callable:
             raise typer.Exit(130) from None
 
     return guarded
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        console.print(f"Warning: {warning}", style="yellow")
 
 
 def follow(events: Generator[Any, None, None]) -> Any:

@@ -23,8 +23,9 @@ def demo(
         return show_demo()
 
     from napari_fpm.job import Job
-    from napari_fpm.samples import open_sample
+    from napari_fpm.samples import load_sample
 
     names = (Path(f"demo{f'-{n}' * (n > 1)}.ome.tif") for n in count(1))
-    run_and_report(Job((open_sample("tissue"),), output=output or next(name for name in names if not name.exists())))
+    output = output or next(name for name in names if not name.exists())
+    run_and_report(Job((load_sample("tissue").stack,), output=output))
     return None

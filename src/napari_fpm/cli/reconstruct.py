@@ -1,6 +1,7 @@
 """napari-fpm reconstruct"""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_fpm.cli import arguments
-from napari_fpm.cli.console import console, follow
+from napari_fpm.cli.console import console, follow, warn
 from napari_fpm.errors import FpmError
 from napari_fpm.methods import METHODS
 
@@ -29,9 +30,9 @@ def reconstruct(
     ],
     setup: arguments.SetupFile = None,
     method: Annotated[str, typer.Option(help=", ".join(METHODS) + ".")] = "auto",
-    iterations: Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")] = None,
+    iterations: arguments.Iterations = None,
     option: Annotated[list[str] | None, typer.Option(help=OPTIONS_HELP)] = None,
-    calibrate: Annotated[bool, typer.Option(help="Find the true geometry and focus from the frames.")] = True,
+    calibrate: arguments.Calibrate = True,
     flip: Annotated[bool, typer.Option("--flip", help="Turn the calibrated board by 180°; negates the phase.")] = False,
     region: arguments.RegionText = None,
     defocus: Annotated[str | None, typer.Option(help="Focus by hand in µm, or first:last:step for a z stack.")] = None,
@@ -78,14 +79,19 @@ def reconstruct(
     if len(inputs) == 1 or colour or output.suffix.lower() in (".tif", ".tiff", ".zarr"):
         if failures := run_and_report(job_for(inputs, output)).record.failures:
             raise FpmError(" ".join(failures))
-        return
+    else:
+        targets = [output / f"{name}.ome.{'zarr' if zarr else 'tif'}" for name in _batch_names(inputs)]
+        _run_batch(inputs, targets, job_for)
 
+
+def _run_batch(inputs: list[Path], targets: list[Path], job_for: "Callable[[list[Path], Path], Job]") -> None:
+    """One input's failure does not stop the others."""
     problems: list[str] = []
     shared: dict[tuple, tuple] = {}
-    for path, name in zip(inputs, _batch_names(inputs), strict=True):
+    for path, target in zip(inputs, targets, strict=True):
         console.print(f"{path}:", style="bold")
         try:
-            job = job_for([path], output / f"{name}.ome.{'zarr' if zarr else 'tif'}")
+            job = job_for([path], target)
             microscope = job.frame_shape, *(stack.setup for stack in job.series[0])
             if microscope in shared:  # calibrated once for each microscope
                 job = replace(job, calibrations=shared[microscope], flip=False)
@@ -105,8 +111,7 @@ def run_and_report(job: "Job") -> "Result":
     from napari_fpm import pipeline
 
     result = follow(pipeline.run(job))
-    for warning in result.record.warnings:
-        console.print(f"Warning: {warning}", style="yellow")
+    warn(result.record.warnings)
     console.print(f"Wrote {job.output} in {result.record.seconds:.1f} s. Residual {result.residual}.")
     return result
 

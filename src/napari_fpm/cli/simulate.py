@@ -1,6 +1,5 @@
 """napari-fpm simulate"""
 
-import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -50,7 +49,7 @@ def simulate(
     if output is None:
         console.print("To simulate a stack, name a folder with -o.")
         return
-    width, height = _parse_size(size)
+    width, height = arguments.parse_size(size)
     try:
         conditions = Conditions(
             width_px=width,
@@ -74,9 +73,3 @@ def simulate(
     experiment = Experiment(stated, conditions, target, absorbing, delaying)
     save_simulated(follow(watch(partial(experiment.run, threads))), output, overwrite)
     console.print(f"Wrote {output}: {experiment}")
-
-
-def _parse_size(text: str) -> tuple[int, int]:
-    if not (match := re.fullmatch(r"(\d{1,9})(?:[x×](\d{1,9}))?", text.replace(" ", "").lower(), re.ASCII)):
-        raise FpmError(f"Cannot read the size '{text}'. Give the width and height in pixels, as 128 or 400x300.")
-    return int(match[1]), int(match[2] or match[1])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from napari_fpm.comparison.look import Line, Look
 from napari_fpm.comparison.table import Table
-from napari_fpm.errors import FpmError
+from napari_fpm.errors import FpmError, refuse_existing
 from napari_fpm.mosaic.files import atomically
 
 TABLES, FIGURES = (".csv",), (".png", ".pdf", ".svg")
@@ -14,8 +14,7 @@ TABLES, FIGURES = (".csv",), (".png", ".pdf", ".svg")
 def check_target(path: Path, endings: Sequence[str], overwrite: bool) -> None:
     if path.suffix.lower() not in endings:
         raise FpmError(f"Cannot tell the format of {path.name}. End its name in {' or '.join(endings)}.")
-    if path.exists() and not overwrite:
-        raise FpmError(f"{path} exists already. Choose another name, or ask to overwrite it (--overwrite).")
+    refuse_existing(path, overwrite)
 
 
 def save_table(table: Table, path: Path, overwrite: bool = False) -> None:

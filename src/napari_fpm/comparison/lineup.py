@@ -28,6 +28,10 @@ class Lineup:
         return [(entry, entry.result) for entry in self.entries if entry.result]
 
     @property
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(warning for _, result in self.results for warning in result.record.warnings))
+
+    @property
     def truth(self) -> Entry | None:
         return next((entry for entry in self.entries if entry.phase and not entry.result), None)
 

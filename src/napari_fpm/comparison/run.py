@@ -1,6 +1,5 @@
 """Several methods on one region, with one calibration. These functions block; run them under `progress.watch`."""
 
-import logging
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -8,14 +7,13 @@ from typing import Any
 
 from napari_fpm.comparison.entries import Entry, result_entry
 from napari_fpm.comparison.lineup import Lineup, line_up, shared_region
-from napari_fpm.errors import Cancelled, FpmError
+from napari_fpm.errors import Cancelled, FpmError, unexpected
 from napari_fpm.events import Calibrated
 from napari_fpm.forecast import forecast, size_text
 from napari_fpm.job import Job
 from napari_fpm.progress import Progress, report
 
 DEFAULT_METHODS = "epie", "cdip-lo", "dmftn"
-PLAIN_METHOD = "epie"  # for steps that all methods share, which must not fail for want of one's weights
 
 
 def check(job: Job, methods: Sequence[str], existing: Sequence[Entry] = ()) -> None:
@@ -23,7 +21,7 @@ def check(job: Job, methods: Sequence[str], existing: Sequence[Entry] = ()) -> N
     for method in methods:
         replace(job, method=method).check()
     shared_region(existing, job.stacks[0], job.area)
-    if (expected := forecast(replace(job, method=PLAIN_METHOD))).needs_file:
+    if (expected := forecast(replace(job, method="epie"))).needs_file:  # a method that needs no weights
         raise FpmError(
             f"Each result would be {size_text(expected.layout.nbytes)}, too large to keep in memory. "
             "Choose a smaller region, or reconstruct into files and compare those."
@@ -33,7 +31,7 @@ def check(job: Job, methods: Sequence[str], existing: Sequence[Entry] = ()) -> N
 def run_methods(job: Job, methods: Sequence[str], existing: Sequence[Entry] = (), truth: Entry | None = None) -> Lineup:
     """`job` holds one stack, and all but the method. A method that fails is named in the lineup's failures."""
     check(job, methods, existing)
-    calibrations = outcome(replace(job, method=PLAIN_METHOD), "", calibrate_only=True)
+    calibrations = outcome(replace(job, method=methods[0]), "", calibrate_only=True)
     entries, failures = list(existing), []
     for number, method in enumerate(methods, 1):
         try:
@@ -60,6 +58,5 @@ def outcome(job: Job, label: str, calibrate_only: bool = False) -> Any:
     except (FpmError, Cancelled):
         raise
     except Exception as error:
-        logging.getLogger("napari_fpm").exception("Unexpected failure")
-        raise FpmError(f"Unexpected {type(error).__name__}: {error}") from error
+        raise unexpected(error) from error
     return event

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from napari_fpm.errors import FpmError
-from napari_fpm.stack import Colour, Stack
-
-COLOURS: tuple[Colour, ...] = ("red", "green", "blue")
+from napari_fpm.stack import COLOURS, Colour, Stack
 
 
 def colour_of_wavelength(wavelength_um: float) -> Colour:

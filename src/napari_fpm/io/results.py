@@ -9,7 +9,7 @@ from types import ModuleType
 import dask.array as da
 from pydantic import ValidationError
 
-from napari_fpm.errors import FpmError
+from napari_fpm.errors import FpmError, refuse_existing
 from napari_fpm.io import ome_tiff, ome_zarr
 from napari_fpm.result import Record, Result
 
@@ -64,8 +64,7 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> No
     for source in (source.resolve() for source in inputs):
         if source.is_relative_to(path) or (path.exists() and source.exists() and path.samefile(source)):
             raise FpmError(f"{path} is the input. Choose another name for the result.")
-    if path.exists() and not overwrite:
-        raise FpmError(f"{path} exists already. Choose another name, or ask to overwrite it (--overwrite).")
+    refuse_existing(path, overwrite)
     if path.exists() and not is_result(path):
         raise FpmError(f"{path} is not a napari-fpm result, so it will not be overwritten. Choose another name.")
 

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import tomlkit
 
@@ -24,7 +24,7 @@ from napari_fpm.io.setup_keys import (
     unknown_key,
 )
 from napari_fpm.optics.setup import Setup
-from napari_fpm.stack import Colour
+from napari_fpm.stack import COLOURS, Colour
 
 SETUP_NAME = "fpm.toml"
 FORMAT_VERSION = 1
@@ -105,8 +105,8 @@ def _check_names(mapping: Mapping[str, Any], origin: str) -> None:
         if name == "colours":
             _check_section(name, section, None, origin)
             for colour, overrides in section.items():
-                if colour not in get_args(Colour):
-                    raise _refusal(origin, f"[colours.{colour}] is not a colour{suggestion(colour, get_args(Colour))}")
+                if colour not in COLOURS:
+                    raise _refusal(origin, f"[colours.{colour}] is not a colour{suggestion(colour, COLOURS)}")
                 _check_section(f"colours.{colour}", overrides, set(SECTION_OF), origin)
         elif name in SECTIONS:
             _check_section(name, section, SECTIONS[name], origin)

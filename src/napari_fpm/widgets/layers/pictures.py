@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Image
 
+from napari_fpm.stack import COLOURS
+
 CONTRAST_SIDE_PX = 512  # a sample of this size settles the percentiles
 
 
@@ -34,4 +36,4 @@ def ignore_hot_pixels(layer: Image, point: tuple[float, ...]) -> None:
 def as_rgb(by_colour: Mapping[Any, Any]) -> Any:
     """Lazy if the pictures are. A colour that was not acquired stays black."""
     black = np.zeros_like(next(iter(by_colour.values())))
-    return np.stack([by_colour.get(colour, black) for colour in ("red", "green", "blue")], -1)
+    return np.stack([by_colour.get(colour, black) for colour in COLOURS], -1)

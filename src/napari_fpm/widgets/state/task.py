@@ -1,6 +1,5 @@
 """Slow work in a thread, with its events delivered on Qt's."""
 
-import logging
 import queue
 import threading
 from collections.abc import Callable, Generator
@@ -11,7 +10,7 @@ from typing import Any
 
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_fpm.errors import FpmError
+from napari_fpm.errors import FpmError, unexpected
 from napari_fpm.progress import HEARTBEAT_S, watch
 
 POLL_MS = 30
@@ -107,8 +106,7 @@ class _Worker(threading.Thread):
         except FpmError as error:
             self._send(_End(error))
         except Exception as error:
-            logging.getLogger("napari_fpm").exception("Unexpected failure")
-            self._send(_End(FpmError(f"Unexpected {type(error).__name__}: {error}")))
+            self._send(_End(unexpected(error)))
         finally:
             del self._source, self._previous
 
