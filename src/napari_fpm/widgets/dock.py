@@ -3,11 +3,12 @@
 from typing import Any
 
 from napari.viewer import Viewer
-from qtpy.QtCore import QEvent, QSize, QTimer
+from qtpy.QtCore import QEvent, QSize
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QSizePolicy, QWidget
 
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.state.timer import delayed
 
 WIDTH_PX = 340
 
@@ -18,10 +19,8 @@ class Dock(QWidget):
         self.session = Session.of(napari_viewer)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         self.setMinimumWidth(WIDTH_PX)
-        self._docked = QTimer(self)
-        self._docked.setSingleShot(True)
-        self._docked.timeout.connect(self._join_the_others)
-        self._docked.start(0)
+        self._docked = delayed(self, self._join_the_others)
+        self._docked.start()
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH_PX, 600)

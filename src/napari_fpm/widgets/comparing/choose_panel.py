@@ -2,14 +2,12 @@
 
 import inspect
 
-from napari.layers import Layer
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QGridLayout, QListWidget, QListWidgetItem, QSizePolicy, QWidget
+from qtpy.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from napari_fpm.methods import METHODS
 from napari_fpm.widgets.comparing import sources
-from napari_fpm.widgets.comparing.fields import Choice, check_box, labelled
 from napari_fpm.widgets.comparing.state import Comparing
+from napari_fpm.widgets.views.fields import Choice, TickList, check_box, labelled
 from napari_fpm.widgets.views.parts import Text, stack_up
 
 COLUMNS = 3
@@ -21,7 +19,6 @@ class ChoosePanel(QWidget):
     def __init__(self, comparing: Comparing) -> None:
         super().__init__()
         self.comparing, self.running, boxes = comparing, QWidget(), QWidget()
-        self._listed: list[Layer] = []
         self.methods = {
             name: check_box(name, inspect.getdoc(method.options) or name, self._on_ticked)
             for name, method in METHODS.items()
@@ -34,9 +31,10 @@ class ChoosePanel(QWidget):
         self.region = Choice(REGION_TIP, self._on_region, sources.REGIONS)
         self.calibrate = check_box("Calibrate first", CALIBRATE_TIP, self._on_ticked)
         self.calibrate.setChecked(comparing.calibrate)
-        self.results, self.results_title = QListWidget(), Text()
-        self.results.setToolTip("Results that are open in the viewer. Tick those to compare")
-        self.results.setStyleSheet("QListWidget { background: transparent }")  # or its boxes would not show
+        self.results, self.results_title = (
+            TickList("Results that are open in the viewer. Tick those to compare"),
+            Text(),
+        )
         self.results.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.results.setMinimumHeight(80)
         self.results.itemChanged.connect(self._on_ticked)
@@ -52,22 +50,15 @@ class ChoosePanel(QWidget):
         comparing, layers = self.comparing, sources.result_layers_of(self.comparing.session)
         has_stack = bool(comparing.session.acquisition)
         if not has_stack:  # there is nothing else that the user could mean
-            comparing.results += [layer for layer in layers if layer not in self._listed]
+            comparing.results += [layer for layer in layers if layer not in self.results.listed]
         self.running.setEnabled(has_stack)
         self.results_title.say("Results to add" if layers else "Results that you make or open can be added here.")
-        self._listed = layers
-        self.results.clear()
-        for layer in layers:
-            item = QListWidgetItem(sources.result_name(layer))
-            item.setCheckState(Qt.CheckState.Checked if layer in comparing.results else Qt.CheckState.Unchecked)
-            self.results.addItem(item)
+        self.results.offer({layer: sources.result_name(layer) for layer in layers}, comparing.results)
 
     def _on_ticked(self) -> None:
-        comparing, items = self.comparing, map(self.results.item, range(self.results.count()))
+        comparing = self.comparing
         comparing.methods = {name for name, box in self.methods.items() if box.isChecked()}
-        comparing.calibrate = self.calibrate.isChecked()
-        ticked = [item is not None and item.checkState() == Qt.CheckState.Checked for item in items]
-        comparing.results = [layer for layer, wanted in zip(self._listed, ticked, strict=True) if wanted]
+        comparing.calibrate, comparing.results = self.calibrate.isChecked(), self.results.ticked
         comparing.choices_changed.emit()
 
     def _on_region(self, index: int) -> None:

@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QLabel, QSlider, QWidget
 from napari_fpm.comparison.look import Look
 from napari_fpm.widgets.comparing import scenes
 from napari_fpm.widgets.comparing.display import BACKGROUND, LINE, Display
-from napari_fpm.widgets.comparing.fields import Choice, check_box, labelled
+from napari_fpm.widgets.views.fields import Choice, check_box, labelled
 from napari_fpm.widgets.views.parts import FAINT, Button, Text, row, stack_up
 from napari_fpm.widgets.views.plots import Plot
 

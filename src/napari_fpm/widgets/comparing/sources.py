@@ -7,7 +7,6 @@ from napari_fpm.job import Job
 from napari_fpm.region import Region
 from napari_fpm.stack import Stack
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT
-from napari_fpm.widgets.layers.rectangle import drawn_region
 from napari_fpm.widgets.state.session import Session
 
 AROUND_PX = 128
@@ -47,5 +46,5 @@ def region_of(session: Session, choice: str) -> Region:
     assert session.acquisition
     whole = Region(0, 0, *session.acquisition.frame_shape)
     if choice == RECTANGLE:
-        return drawn_region(next(iter(session.layers("region")), None), session.placement(), whole.shape)
+        return session.drawn_region()
     return whole.around(session.look_at, (AROUND_PX, AROUND_PX)) if choice == AROUND else whole

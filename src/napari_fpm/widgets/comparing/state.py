@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from napari.layers import Layer
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.comparison import run
 from napari_fpm.comparison.entries import Entry
@@ -21,6 +21,7 @@ from napari_fpm.widgets.layers.rectangle import rectangle_layer
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.state.timer import delayed
 
 
 class Comparing(QObject):
@@ -36,9 +37,7 @@ class Comparing(QObject):
         self.reference: Entry | None = None
         self._tables: dict[Entry | None, Table] = {}  # by reference
         self._acquisition: Acquisition | None = None  # that the lineup is of
-        self._lost = QTimer(self)  # once the viewer has finished removing layers
-        self._lost.setSingleShot(True)
-        self._lost.timeout.connect(self.leave)
+        self._lost = delayed(self, self.leave)  # once the viewer has finished removing layers
         self.task.succeeded.connect(self._on_success)
         session.layer_removed.connect(self._on_layer_removed)
 
@@ -127,6 +126,6 @@ class Comparing(QObject):
             self.choices_changed.emit()
         if self._acquisition and not self.session.layers("frames", of=self._acquisition):
             self.task.cancel()
-            self._lost.start(0)
+            self._lost.start()
         elif self.display.stage and layer in self.display.stage.layers:
-            self._lost.start(0)
+            self._lost.start()

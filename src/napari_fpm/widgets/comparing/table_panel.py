@@ -7,8 +7,8 @@ from qtpy.QtWidgets import QHeaderView, QTableWidget, QTableWidgetItem, QWidget
 
 from napari_fpm.comparison.entries import Entry
 from napari_fpm.comparison.table import COLUMNS, cell
-from napari_fpm.widgets.comparing.fields import Choice, labelled
 from napari_fpm.widgets.comparing.state import Comparing
+from napari_fpm.widgets.views.fields import Choice, labelled
 from napari_fpm.widgets.views.parts import FAINT, Text, stack_up
 
 ROW_PX, NARROWEST_PX = 20, 54

@@ -1,6 +1,6 @@
 """Provisional layers that fill in as tiles are solved, in the same memory for a result of any size."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from napari_fpm.io.ome_zarr import level_shapes
 from napari_fpm.region import Region
 from napari_fpm.result import Layout
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.lazy_level import LazyLevel
 from napari_fpm.widgets.layers.pictures import contrast
 from napari_fpm.widgets.layers.placement import Placement
 from napari_fpm.widgets.layers.results import PHASE_COLORMAP
@@ -30,7 +31,7 @@ class Sketch:
         self.window = Region(0, 0, height, width).around(focus, (KEPT_SIDE_PX, KEPT_SIDE_PX))
         self.detail = np.full(self.window.shape, np.nan, np.float32)
         # napari reads the coarsest level only once, so that one is an array, painted in place.
-        self.levels: list[Any] = [SketchLevel(self, shape, 2**n) for n, shape in enumerate(shapes[:-1])]
+        self.levels: list[Any] = [LazyLevel(partial(self.read, 2**n), shape) for n, shape in enumerate(shapes[:-1])]
         self.levels.append(np.full(shapes[-1], np.nan, np.float32))
 
     def paint(self, place: Region, picture: np.ndarray) -> None:
@@ -40,35 +41,13 @@ class Sketch:
         if part := place.intersection(self.window):
             self.detail[part.within(self.window).slices] = picture[part.within(place).slices]
 
-    def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def read(self, level_step: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        rows, columns = rows * level_step, columns * level_step
         picture = self.overview[rows // self.step][:, columns // self.step]
         rows, columns = rows - self.window.top, columns - self.window.left
         near = (rows >= 0) & (rows < self.window.height), (columns >= 0) & (columns < self.window.width)
         picture[np.ix_(*near)] = self.detail[rows[near[0]]][:, columns[near[1]]]
         return picture
-
-
-@dataclass(frozen=True, eq=False)
-class SketchLevel:
-    """One level of a pyramid over a sketch. Only the part that napari asks for is ever made."""
-
-    sketch: Sketch
-    shape: tuple[int, ...]
-    step: int
-    dtype = np.dtype("float32")
-    ndim = 2
-
-    @property
-    def size(self) -> int:
-        return self.shape[0] * self.shape[1]
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        keys = (*(key if isinstance(key, tuple) else (key,)), slice(None), slice(None))
-        rows, columns = (np.arange(side)[part] * self.step for side, part in zip(self.shape, keys, strict=False))
-        return self.sketch.read(np.atleast_1d(rows), np.atleast_1d(columns)).reshape(rows.shape + columns.shape)
-
-    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
-        return self[:]
 
 
 class Preview:

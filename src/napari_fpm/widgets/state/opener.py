@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 from napari.layers import Layer
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.errors import FpmError
 from napari_fpm.io.stacks import FrameAxisUnknown, as_colours
@@ -18,6 +18,7 @@ from napari_fpm.widgets.layers.stacks import could_be_frames, stack_layers, stac
 from napari_fpm.widgets.state.draft import SetupDraft
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.state.timer import delayed
 
 
 def _as_edited(acquisition: Acquisition) -> Stack:
@@ -39,9 +40,7 @@ class Opener(QObject):
         self.task.succeeded.connect(self._on_opened)
         self.task.failed.connect(self.failed)
         # Once napari has finished adding a layer, and moved its sliders.
-        self._settle = QTimer(self)
-        self._settle.setSingleShot(True)
-        self._settle.timeout.connect(self.pick_newest)
+        self._settle = delayed(self, self.pick_newest)
         session.layer_added.connect(self._on_layer_added)
 
     @property
@@ -96,7 +95,7 @@ class Opener(QObject):
 
     def _on_layer_added(self, layer: Layer) -> None:
         if layer.metadata.get(KIND) == "frames":
-            self._settle.start(0)
+            self._settle.start()
 
     def _on_opened(self, opened: Stack | list[LayerData]) -> None:
         layer, layers = self._source, self.session.viewer.layers

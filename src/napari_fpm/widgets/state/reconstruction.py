@@ -1,6 +1,6 @@
 """One run after another: from the form to a Job, and from its events to layers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
@@ -17,9 +17,10 @@ from napari_fpm.region import Region
 from napari_fpm.result import Result
 from napari_fpm.widgets.layers.acquisition import RESULT, Acquisition
 from napari_fpm.widgets.layers.preview import Preview
-from napari_fpm.widgets.layers.rectangle import drawn_region, rectangle_layer
+from napari_fpm.widgets.layers.rectangle import rectangle_layer
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.state.draft import keys_of_setup
+from napari_fpm.widgets.state.kept_calibration import KeptCalibration
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.settings import RECTANGLE, RunSettings
 from napari_fpm.widgets.state.shown import Shown
@@ -40,20 +41,6 @@ def pipeline_events(job: Job, calibrate_only: bool) -> Events:
     yield from (pipeline.run_calibration if calibrate_only else pipeline.run)(job)
 
 
-@dataclass(frozen=True)
-class _Kept:
-    """The last calibration, which serves again while its frames, setup and region stay as they were."""
-
-    made_for: tuple[Any, ...]
-    calibrations: tuple[Calibration, ...]
-    found_afresh: bool  # False if flipped or reopened: calibrating again would not give it
-    flipped: bool = False
-
-
-def _inputs(job: Job) -> tuple[Any, ...]:
-    return job.area, job.calibrate, [(stack.frames.name, stack.setup) for stack in job.series[0]]
-
-
 class Reconstruction(QObject):
     started = Signal()
 
@@ -62,7 +49,7 @@ class Reconstruction(QObject):
         self.session, self.settings, self.task = session, RunSettings(self), Task(self)
         self.shown = Shown(session, self)
         self._running: tuple[Job, Acquisition] | None = None
-        self._kept: _Kept | None = None
+        self._kept = KeptCalibration()
         self._preview: Preview | None = None
         self._to_repeat: Result | None = None
         self._refresh = QTimer(self)
@@ -76,12 +63,12 @@ class Reconstruction(QObject):
 
     def job(self, flip: bool = False) -> Job:
         """What Run would do. An FpmError says why it cannot."""
-        stacks, choices = self.session.stacks(), self.settings.choices()
+        stacks, choices = self.session.stacks(), self.settings.validated()
         job = Job(
             stacks,
             choices.method,
             dict(self.settings.options),
-            self._drawn(stacks[0].frames.shape[1:]) if choices.region == RECTANGLE else None,
+            self.session.drawn_region() if choices.region == RECTANGLE else None,
             choices.output and choices.output.expanduser(),
             calibrate=choices.calibrate,
             flip=flip,
@@ -93,16 +80,12 @@ class Reconstruction(QObject):
             look_at=self.session.look_at,
         )
         job.check()
-        kept = self._kept
-        # A run into a file finds its own calibration, so that the same run can continue it after a restart.
-        if kept and kept.made_for == _inputs(job) and (flip or not job.output or not kept.found_afresh):
-            return replace(job, calibrations=kept.calibrations)
-        return job
+        return self._kept.applied_to(job)
 
     def job_from_files(self) -> tuple[Job, int | None]:
         """What Run would do, starting from the stack as stored; and how many frames to thin that to."""
         job, acquisition = self.job(), self.session.acquisition
-        job = replace(job, calibrations=(), flip=bool(job.calibrations and self._kept and self._kept.flipped))
+        job = replace(job, calibrations=(), flip=bool(job.calibrations and self._kept.flipped))
         if not (acquisition and acquisition.thinned_from):
             return job, None
         if [stack.setup for stack in job.stacks] != [stack.setup for stack in acquisition.stacks]:
@@ -128,9 +111,9 @@ class Reconstruction(QObject):
             raise FpmError(
                 f"The setup has changed since this result. Run {record.method} again, and continue from that."
             )
-        if not (self._kept and self._kept.calibrations == record.calibrations):
-            self._kept = _Kept((), record.calibrations, found_afresh=False)
-        self._kept = replace(self._kept, made_for=_inputs(made_from))
+        if self._kept.calibrations != record.calibrations:
+            self._kept = KeptCalibration(record.calibrations)
+        self._kept = self._kept.serving(made_from)
         # Not the output file, which holds the result to continue from.
         computing: dict[str, Any] = {
             key: settings.values[key] for key in ("device", "threads") if key in settings.values
@@ -176,7 +159,7 @@ class Reconstruction(QObject):
         if result.layout.region.shape != acquisition.frame_shape:
             self.draw_region(result.layout.region)
         job = Job(self.session.stacks(), region=result.layout.region, calibrate=result.record.calibrated)
-        self._kept = _Kept(_inputs(job), result.record.calibrations, found_afresh=False)
+        self._kept = KeptCalibration(result.record.calibrations).serving(job)
         self.shown.attach(result, acquisition)
 
     def _restore(self, result: Result) -> None:
@@ -185,9 +168,6 @@ class Reconstruction(QObject):
         draft.borrowed = self.session.acquisition is None  # it is meant for the result's own stack alone
         draft.changed.emit()
         self.settings.restore(result.record)
-
-    def _drawn(self, frame_shape: tuple[int, int]) -> Region:
-        return drawn_region(next(iter(self.session.layers("region")), None), self.session.placement(), frame_shape)
 
     def _start(self, job: Job, calibrate_only: bool) -> None:
         assert self.session.acquisition
@@ -212,9 +192,7 @@ class Reconstruction(QObject):
         assert self._running
         (job, acquisition), self._running = self._running, None
         calibrations = outcome.record.calibrations if isinstance(outcome, Result) else tuple(outcome)
-        reused = bool(job.calibrations and self._kept and not self._kept.found_afresh)
-        flipped = job.flip != bool(job.calibrations and self._kept and self._kept.flipped)
-        self._kept = _Kept(_inputs(job), calibrations, not (job.flip or reused), flipped)
+        self._kept = self._kept.after(job, calibrations)
         if isinstance(outcome, Result):
             layers = self.session.viewer.layers
             for layer in list(layers):

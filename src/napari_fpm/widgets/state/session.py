@@ -9,16 +9,19 @@ from weakref import WeakValueDictionary
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Layer
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.errors import FpmError
 from napari_fpm.optics.geometry import illumination_na
+from napari_fpm.region import Region
 from napari_fpm.stack import Stack
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
 from napari_fpm.widgets.layers.pictures import ignore_hot_pixels
 from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
+from napari_fpm.widgets.layers.rectangle import drawn_region
 from napari_fpm.widgets.state.draft import SetupDraft, keys_of_stack
 from napari_fpm.widgets.state.memory import recall, remember
+from napari_fpm.widgets.state.timer import delayed
 
 TYPING_PAUSE_MS = 600
 
@@ -46,14 +49,12 @@ class Session(QObject):
         self.acquisition: Acquisition | None = None
         self.detached = False  # the form was parted from its stack, to plan another microscope
         self.draft.borrow(recall())
-        self._pause = QTimer(self)
-        self._pause.setSingleShot(True)
-        self._pause.setInterval(TYPING_PAUSE_MS)
-        self._pause.timeout.connect(self.apply_pixel_size)
+        self._pause = delayed(self, self.apply_pixel_size, TYPING_PAUSE_MS)
         self._pause.timeout.connect(self.remember_setup)
         self.draft.changed.connect(self._pause.start)
         viewer.layers.events.inserted.connect(self._on_inserted)
-        viewer.layers.events.removing.connect(self._on_removing)
+        viewer.layers.events.removing.connect(self._make_canvas_current)
+        viewer.layers.events.begin_batch.connect(self._make_canvas_current)
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.layers.selection.events.active.connect(self._on_selected)
         viewer.dims.events.point.connect(self._on_slider)
@@ -129,6 +130,10 @@ class Session(QObject):
     def placement(self, of: Acquisition | None = None) -> Placement:
         return Placement.of_layer(self.layers("frames", of=of)[0])
 
+    def drawn_region(self) -> Region:
+        assert self.acquisition
+        return drawn_region(next(iter(self.layers("region")), None), self.placement(), self.acquisition.frame_shape)
+
     def position(self, axis: int) -> float:
         """Where a slider stands in the world; 0 if there is no such slider."""
         point = self.viewer.dims.point
@@ -183,8 +188,8 @@ class Session(QObject):
         self.layer_added.emit(event.value)
         self.layers_changed.emit()
 
-    def _on_removing(self) -> None:
-        """napari frees a layer's buffers in whichever OpenGL context is current. In the window's, Mesa then crashes."""
+    def _make_canvas_current(self) -> None:
+        """napari is about to free buffers in whichever OpenGL context is current. In another, Mesa later crashes."""
         if window := getattr(self.viewer, "window", None):
             window._qt_viewer.canvas.native.makeCurrent()
 

@@ -1,16 +1,17 @@
-"""How to run, apart from the setup: the choices on the Run tab."""
+"""How to run, apart from the setup: the choices on the Method tab."""
 
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
-from qtpy.QtCore import QObject, Signal
+from pydantic import Field
+from qtpy.QtCore import QObject
 
 from napari_fpm.errors import FpmError
 from napari_fpm.job import depth_range
 from napari_fpm.methods import METHODS
 from napari_fpm.optics.setup import Model
 from napari_fpm.result import Record
+from napari_fpm.widgets.state.choices import Choices
 
 WHOLE_FIELD, RECTANGLE = "whole field", "rectangle"
 
@@ -38,26 +39,18 @@ class RunChoices(Model):
         return depth_range(self.focus_um, self.last_focus_um, self.focus_step_um)
 
 
-class RunSettings(QObject):
-    """As typed, and so perhaps wrong."""
-
-    changed = Signal()
-
+class RunSettings(Choices[RunChoices]):
     def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self.values: dict[str, Any] = {}
+        super().__init__(RunChoices, parent)
         self._options: dict[str, dict[str, Any]] = {}  # each method keeps its own
 
     @property
     def method(self) -> str:
-        return str(self.values.get("method", "auto"))
+        return str(self["method"])
 
     @property
     def options(self) -> dict[str, Any]:
         return self._options.setdefault(self.method, {})
-
-    def set(self, key: str, value: Any) -> None:
-        self._store(self.values, key, value)
 
     def set_option(self, key: str, value: Any) -> None:
         self._store(self.options, key, value)
@@ -67,13 +60,6 @@ class RunSettings(QObject):
         merged = self._options.get(method, {}) | options
         self._options[method] = {key: value for key, value in merged.items() if value is not None}
         self.set("method", method)
-
-    def choices(self) -> RunChoices:
-        try:
-            return RunChoices(**self.values)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise FpmError(f"{first['loc'][0]} = {first['input']}: {first['msg']}.") from None
 
     def restore(self, record: Record) -> None:
         layout, depths = record.layout, record.layout.defocus_um
@@ -86,9 +72,4 @@ class RunSettings(QObject):
             self.values["focus_um"] = depths[0]
         if depths[1:]:
             self.values |= {"last_focus_um": depths[-1], "focus_step_um": layout.depth_step_um}
-        self.changed.emit()
-
-    def _store(self, values: dict[str, Any], key: str, value: Any) -> None:
-        values.pop(key, None)
-        values |= {} if value is None else {key: value}
         self.changed.emit()

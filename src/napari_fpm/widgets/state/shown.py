@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Layer
-from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.calibration.record import Calibration
 from napari_fpm.result import Result
@@ -15,6 +15,7 @@ from napari_fpm.widgets.layers.placement import DEPTH_AXIS, TIME_AXIS
 from napari_fpm.widgets.layers.stacks import bright_field, bright_field_layer
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.state.timer import delayed
 
 VIEWS = "frames", "bright field", "intensity", "phase"
 
@@ -30,9 +31,7 @@ class Shown(QObject):
         self.acquisition: Acquisition | None = None  # the result's, if it is open
         self.calibrations: dict[int, Calibration] = {}  # by colour
         self.summing.succeeded.connect(self._on_summed)
-        self._settle = QTimer(self)
-        self._settle.setSingleShot(True)
-        self._settle.timeout.connect(self.show_newest)
+        self._settle = delayed(self, self.show_newest)
         session.layer_added.connect(self._on_layer_added)
         session.layer_selected.connect(self._on_layer_selected)
         session.layer_removed.connect(self._on_layer_removed)
@@ -126,7 +125,7 @@ class Shown(QObject):
 
     def _on_layer_added(self, layer: Layer) -> None:
         if RESULT in layer.metadata and layer.metadata[ACQUISITION] is None:
-            self._settle.start(0)  # once all of its layers are there
+            self._settle.start()  # once all of its layers are there
 
     def _on_layer_selected(self, layer: Layer | None) -> None:
         if layer is not None and layer.metadata.get(RESULT, self.result) is not self.result:

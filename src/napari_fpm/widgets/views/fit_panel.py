@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QWidget
 
 from napari_fpm.errors import FpmError
@@ -13,6 +12,7 @@ from napari_fpm.stack import Stack
 from napari_fpm.widgets.layers.pictures import contrast
 from napari_fpm.widgets.state.shown import Shown
 from napari_fpm.widgets.state.task import Task
+from napari_fpm.widgets.state.timer import delayed
 from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, MARKED, TROUBLE, Text, row, stack_up
 from napari_fpm.widgets.views.plots import Picture, Plot, legend
 
@@ -48,9 +48,7 @@ class FitPanel(QWidget):
         pair, maps = row(self.measured, self.predicted), row(*self.tiles.values())
         stack_up(self.details, self.plot, key, pair, self.leave_out, maps)
         stack_up(self, self.headline, self.details, margin=4).addStretch()
-        self._pause = QTimer(self)
-        self._pause.setSingleShot(True)
-        self._pause.timeout.connect(self._predict)
+        self._pause = delayed(self, self._predict, SLIDER_PAUSE_MS)
         self.plot.clicked.connect(self._on_click)
         self.leave_out.clicked.connect(self._on_leave_out)
         self.predicting.succeeded.connect(self._on_prediction)
@@ -93,7 +91,7 @@ class FitPanel(QWidget):
         else:
             self.leave_out.setText(f"Leave frame {frame} out of the next run")
             self.leave_out.setChecked(frame in self._excluded)
-            self._pause.start(SLIDER_PAUSE_MS)
+            self._pause.start()
 
     def _show_frames(self, residual: Residual, frame: int | None) -> None:
         values, bright = np.array(residual.by_frame, float), np.array(residual.frame_is_bright)

@@ -2,10 +2,11 @@
 
 import numpy as np
 import pyqtgraph as pg
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QWidget
 
 from napari_fpm.learning.training_job import Trained
+from napari_fpm.widgets.state.timer import delayed
 from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, stack_up
 from napari_fpm.widgets.views.plots import Plot, legend
 
@@ -26,9 +27,7 @@ class LossPlot(QWidget):
         )
         key = legend(("— training", DARK), ("● validation", BRIGHT), ("- - no gain", FAINT))
         stack_up(self, self.plot, key).setSpacing(0)
-        self._redraw = QTimer(self)
-        self._redraw.setSingleShot(True)
-        self._redraw.timeout.connect(self._draw)
+        self._redraw = delayed(self, self._draw, REDRAW_MS)
         self.hide()
 
     def reset(self) -> None:
@@ -41,7 +40,7 @@ class LossPlot(QWidget):
                 self.steps.pop()
             self.steps.append(event)
             if not self._redraw.isActive():
-                self._redraw.start(REDRAW_MS)
+                self._redraw.start()
 
     def _draw(self) -> None:
         if not self.steps:

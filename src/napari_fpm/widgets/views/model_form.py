@@ -13,48 +13,12 @@ from pydantic.fields import FieldInfo
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
 
+from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.views.parts import TROUBLE
+from napari_fpm.widgets.wording import label_of
 
 LABEL_WIDTH_PX = 156
-UNITS = {
-    "um_per_mm": "µm/mm",
-    "na_per_mm": "NA/mm",
-    "um": "µm",
-    "mm": "mm",
-    "ms": "ms",
-    "px": "pixels",
-    "rad": "rad",
-    "deg": "°",
-    "leds": "LEDs",
-}
-LABELS = {
-    "magnification": "Magnification (×)",
-    "rows": "Rows (LEDs)",
-    "columns": "Columns (LEDs)",
-    "counts": "LEDs on each ring",
-    "saturation": "Saturation (counts)",
-    "exclude": "Frames left out",
-    "output": "Output file",
-    "iterations": "Iterations (steps)",
-    "step": "Step (share)",
-    "smoothing": "Smoothing (×)",
-    "keep": "Keep (frames)",
-    "darkest": "Darkest (share)",
-    "photons": "Clear pixel (counts)",
-    "read_noise": "Read noise (counts)",
-    "gaussian_noise": "Extra noise (share)",
-    "minutes": "Time (min)",
-    "start_from": "Weights file",
-    "pictures": "Folder of pictures",
-}
 DIALOG_MODES = {"output": "w", "pictures": "d"}
-
-
-def label_of(key: str) -> str:
-    """A key carries its unit in its name."""
-    ending = next((ending for ending in UNITS if key.endswith(f"_{ending}")), None)
-    words = key.removesuffix(f"_{ending}").replace("_", " ").capitalize().replace(" na", " NA")
-    return LABELS.get(key) or (f"{words} ({UNITS[ending]})" if ending else words)
 
 
 def _types_in(annotation: Any) -> list[Any]:
@@ -153,3 +117,17 @@ class ModelForm(QWidget):
 
     def _on_edit(self, key: str, _: object) -> None:
         self.edited.emit(key, self.entries[key].value)
+
+
+class ChoicesForm(ModelForm):
+    """Some fields of a Choices, which it edits and follows."""
+
+    def __init__(self, choices: Choices, *keys: str) -> None:
+        super().__init__(choices.model.model_fields, keys)
+        self._choices = choices
+        self.edited.connect(choices.set)
+        choices.changed.connect(self._follow)
+        self._follow()
+
+    def _follow(self) -> None:
+        self.display(self._choices.values)

@@ -1,21 +1,23 @@
 """What to put under the simulated microscope, and what goes wrong there."""
 
+from functools import partial
 from typing import Any, Literal
 
 from napari.layers import Image
 from pydantic import Field
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QComboBox, QLabel, QSizePolicy, QWidget
+from qtpy.QtWidgets import QComboBox, QSizePolicy, QWidget
 
 from napari_fpm.errors import FpmError
 from napari_fpm.optics.setup import Model, Setup
 from napari_fpm.simulation.experiment import Conditions, Experiment
 from napari_fpm.simulation.specimens import SPECIMENS
 from napari_fpm.widgets.layers.pictures import plane_on_show
+from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.state.session import Session
-from napari_fpm.widgets.views.choices import Choices
-from napari_fpm.widgets.views.model_form import LABEL_WIDTH_PX
-from napari_fpm.widgets.views.parts import FAINT, Text, row, stack_up
+from napari_fpm.widgets.views.fields import labelled
+from napari_fpm.widgets.views.model_form import LABEL_WIDTH_PX, ChoicesForm
+from napari_fpm.widgets.views.parts import FAINT, Text, stack_up
 
 LAYERS = "image layers"
 
@@ -59,12 +61,15 @@ class SamplePanel(QWidget):
         self.kind, self.conditions = Choices(SampleChoice, self), Choices(Conditions, self)
         self.intensity = LayerPicker(session, "The picture that absorbs; with none, the sample is clear")
         self.phase = LayerPicker(session, "The picture that delays the light; with none, the sample is flat")
-        self._pictures, form = QWidget(), self.conditions.form
-        pickers = _labelled("Intensity from", self.intensity), _labelled("Phase from", self.phase)
+        self._pictures, form = QWidget(), partial(ChoicesForm, self.conditions)
+        pickers = (
+            labelled(text, picker, label_px=LABEL_WIDTH_PX + 2)
+            for text, picker in [("Intensity from", self.intensity), ("Phase from", self.phase)]
+        )
         stack_up(self._pictures, *pickers, form("darkest", "phase_range_rad")).setSpacing(3)
         layout = stack_up(
             self,
-            self.kind.form("sample"),
+            ChoicesForm(self.kind, "sample"),
             self._pictures,
             form("width_px", "height_px"),
             Text("Noise", FAINT),
@@ -94,10 +99,3 @@ class SamplePanel(QWidget):
     def _on_change(self) -> None:
         self._pictures.setVisible(self.kind["sample"] == LAYERS)
         self.changed.emit()
-
-
-def _labelled(text: str, picker: LayerPicker) -> QWidget:
-    label = QLabel(text)
-    label.setFixedWidth(LABEL_WIDTH_PX + 2)
-    label.setToolTip(picker.toolTip())
-    return row(label, picker)

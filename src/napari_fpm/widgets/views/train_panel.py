@@ -1,19 +1,20 @@
 """What to train, on what, and for how long."""
 
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
+from qtpy.QtWidgets import QWidget
 
 from napari_fpm.errors import FpmError
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.learning.training_job import TrainingJob
 from napari_fpm.optics.setup import Model, Setup
-from napari_fpm.widgets.layers.acquisition import Acquisition
+from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.state.session import Session
-from napari_fpm.widgets.views.choices import Choices
+from napari_fpm.widgets.views.fields import TickList
+from napari_fpm.widgets.views.model_form import ChoicesForm
 from napari_fpm.widgets.views.parts import FAINT, Fold, Text, stack_up
 
 ABOUT = {
@@ -40,38 +41,13 @@ class TrainChoices(Model):
     seed: int = Field(0, ge=0, description="The same number gives the same samples")
 
 
-class StackList(QListWidget):
-    """The open stacks, to tick."""
-
-    def __init__(self, session: Session) -> None:
-        super().__init__()
-        self.session = session
-        self._listed: list[Acquisition] = []
-        self.setToolTip("Ticked stacks are mixed in, with their iterative reconstructions as targets")
-        self.setFixedHeight(64)
-        session.layers_changed.connect(self._refresh)
-        self._refresh()
-
-    @property
-    def ticked(self) -> list[Acquisition]:
-        items = enumerate(map(self.item, range(self.count())))
-        return [self._listed[n] for n, item in items if item and item.checkState() == Qt.CheckState.Checked]
-
-    def _refresh(self) -> None:
-        ticked = self.ticked
-        self.clear()
-        self._listed = self.session.acquisitions()
-        for acquisition in self._listed:
-            item = QListWidgetItem(acquisition.name)
-            item.setCheckState(Qt.CheckState.Checked if acquisition in ticked else Qt.CheckState.Unchecked)
-            self.addItem(item)
-
-
 class TrainPanel(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session, self.choices = session, Choices(TrainChoices, self)
-        self.about, self.real, self._real_part, form = Text(), StackList(session), QWidget(), self.choices.form
+        self.about, self._real_part, form = Text(), QWidget(), partial(ChoicesForm, self.choices)
+        self.real = TickList("Ticked stacks are mixed in, with their iterative reconstructions as targets")
+        self.real.setFixedHeight(64)
         stack_up(self._real_part, Text("Open stacks to learn from as well", FAINT), self.real).setSpacing(0)
         self._start_from = form("start_from")
         layout = stack_up(
@@ -87,7 +63,8 @@ class TrainPanel(QWidget):
         )
         layout.setSpacing(3)
         layout.addStretch()
-        self.choices.changed.connect(self._refresh)
+        for signal in self.choices.changed, session.layers_changed:
+            signal.connect(self._refresh)
         self._refresh()
 
     def job(self) -> TrainingJob:
@@ -121,6 +98,7 @@ class TrainPanel(QWidget):
         raise FpmError("There is no complete setup yet. Open a stack, describe one in Simulate, or choose any board.")
 
     def _refresh(self) -> None:
+        self.real.offer({one: one.name for one in self.session.acquisitions()}, self.real.ticked)
         self.about.say(ABOUT[self.choices["network"]], FAINT)
         self._start_from.setVisible(self.choices["begin_with"] == "a weights file")
         self._real_part.setVisible(self.choices["network"] == "dmftn")
