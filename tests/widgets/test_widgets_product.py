@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from napari.components import ViewerModel
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QLineEdit, QListWidget
 from safetensors.numpy import save_file
 from widget_helpers import SETUP
@@ -18,9 +19,11 @@ from napari_fpm.calibration.diagnosis import ESCAPE
 from napari_fpm.learning.training_job import Trained
 from napari_fpm.learning.weight_files import CARD_KEY, Card, read_card
 from napari_fpm.progress import Note, Progress
+from napari_fpm.samples import load_sample
 from napari_fpm.simulation.presets import preset_setup
-from napari_fpm.widgets import train
+from napari_fpm.widgets import contributions, train
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
+from napari_fpm.widgets.reconstruct import ReconstructWidget
 from napari_fpm.widgets.state import reconstruction
 from napari_fpm.widgets.state.memory import memory_file, recall, remember
 from napari_fpm.widgets.state.session import Session
@@ -58,6 +61,22 @@ def test_the_widgets_share_a_place_and_every_field_has_a_unit_and_a_tooltip(ui):
         for control in widget.findChildren((QComboBox, QLineEdit, QListWidget, QAbstractButton)):
             explained = control.toolTip() or control.parent().toolTip()
             assert explained or control.inherits("QToolButton") or control.text()[0] in "▸▾", control
+
+
+def test_the_widget_that_the_plugins_menu_opens_is_the_one_brought_up(ui):
+    window = ui.viewer.window
+    window.remove_dock_widget("all")
+    widget = ReconstructWidget.bring_up(ui.viewer)
+    assert ReconstructWidget.bring_up(ui.viewer) is widget
+    ui.wait(lambda: widget.parent().windowTitle() == "Reconstruct")
+    assert dict(window.dock_widgets) == {"Reconstruct (Fourier ptychography)": widget}  # the menu's name for it
+
+
+def test_the_window_lives_while_a_sample_is_simulated(ui, monkeypatch):
+    shown = threading.Event()
+    monkeypatch.setattr(contributions, "load_sample", lambda _: shown.wait(60) and load_sample("bars"))
+    QTimer.singleShot(0, shown.set)
+    assert ui.viewer.open_sample("napari-fpm", "sparse")[-1].name == "bars"
 
 
 def test_planning_leaves_an_open_stack_its_setup_and_simulates_from_a_layer(ready):
@@ -223,4 +242,5 @@ def test_trained_weights_reach_reconstruct_in_one_click(ui, tmp_path):
     assert read_card(path, "cdip").steps == 2
     ui.wait(lambda: not widget.losses.isHidden() and len(widget.losses.training.getData()[0]) == 2)
     widget.use.click()
+    assert list(ui.viewer.window.dock_widgets.values()) == [ui.widget, widget]
     assert (ui.field("method").value, ui.field("weights").value) == ("cdip-lo", path)

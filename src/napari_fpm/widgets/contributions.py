@@ -4,10 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from napari import current_viewer
+
 from napari_fpm.errors import FpmError
 from napari_fpm.io.results import is_result, open_result, save_result
 from napari_fpm.io.stacks import FrameAxisUnknown, looks_like_fpm, open_stacks
-from napari_fpm.samples import load_sample
+from napari_fpm.samples import SHIPPED, load_sample
 from napari_fpm.widgets.layers.acquisition import RESULT
 from napari_fpm.widgets.layers.placement import LayerData
 from napari_fpm.widgets.layers.results import result_layers
@@ -17,7 +19,11 @@ from napari_fpm.widgets.wording import without_flags
 
 
 def sample_layers(name: str) -> list[LayerData]:
-    return simulated_layers(load_sample(name))
+    if name in SHIPPED or current_viewer() is None:
+        return simulated_layers(load_sample(name))
+    from napari_fpm.widgets.views.dialogs import wait_for  # a viewer without a window may have no Qt
+
+    return simulated_layers(wait_for(f"Simulating the {name} sample…", partial(load_sample, name)))
 
 
 tissue, bars, sparse, noisy, wide = (

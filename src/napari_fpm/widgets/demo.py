@@ -8,8 +8,7 @@ from napari_fpm.widgets.reconstruct import ReconstructWidget
 def start_demo(viewer: napari.Viewer) -> ReconstructWidget:
     viewer.open_sample("napari-fpm", "tissue")
     viewer.canvas.overlays.scale_bar.visible = True
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fpm", "Reconstruct")
-    assert isinstance(widget, ReconstructWidget)
+    widget = ReconstructWidget.bring_up(viewer)
     widget.reconstruction.run()
     return widget
 

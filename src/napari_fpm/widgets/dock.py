@@ -1,6 +1,6 @@
 """What the plugin's widgets have in common: the viewer's session, a width, and one place in the window."""
 
-from typing import Any
+from typing import Any, Self
 
 from napari.viewer import Viewer
 from qtpy.QtCore import QEvent, QSize
@@ -11,6 +11,7 @@ from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.state.timer import delayed
 
 WIDTH_PX = 340
+MENU_SUFFIX = " (Fourier ptychography)"  # of a dock that napari's Plugins menu opened
 
 
 class Dock(QWidget):
@@ -21,6 +22,16 @@ class Dock(QWidget):
         self.setMinimumWidth(WIDTH_PX)
         self._docked = delayed(self, self._join_the_others)
         self._docked.start()
+
+    @classmethod
+    def bring_up(cls, viewer: Any) -> Self:
+        """The viewer's widget of this kind, in front. napari's own call would not find one that its menu opened."""
+        name = cls.__name__.removesuffix("Widget") + MENU_SUFFIX
+        widget = next((one for one in viewer.window.dock_widgets.values() if isinstance(one, cls)), None) or cls(viewer)
+        dock = widget.parentWidget() or viewer.window.add_dock_widget(widget, name=name)
+        dock.show()
+        dock.raise_()
+        return widget
 
     def sizeHint(self) -> QSize:
         return QSize(WIDTH_PX, 600)
@@ -38,7 +49,7 @@ class Dock(QWidget):
         own, window = self.parent(), self.window()
         if not (isinstance(own, QDockWidget) and isinstance(window, QMainWindow)):
             return
-        own.setWindowTitle(own.windowTitle().removesuffix(" (napari-fpm)"))  # or four tabs would not be legible
+        own.setWindowTitle(own.windowTitle().partition(" (")[0])  # or four tabs would not be legible
         for other in window.findChildren(QDockWidget):
             ours = type(other.widget()).__module__.startswith("napari_fpm.")
             if ours and other is not own and not other.isFloating() and not other.isHidden():

@@ -9,6 +9,7 @@ from napari_fpm.learning.training_job import TrainingJob
 from napari_fpm.learning.weight_files import Card
 from napari_fpm.progress import Progress
 from napari_fpm.widgets.dock import Dock
+from napari_fpm.widgets.reconstruct import ReconstructWidget
 from napari_fpm.widgets.state.opener import Opener
 from napari_fpm.widgets.state.task import Events, Task
 from napari_fpm.widgets.views import dialogs
@@ -90,8 +91,4 @@ class TrainWidget(Dock):
 
     def _use(self) -> None:
         assert self._job
-        window = self.session.viewer.window  # type: ignore[attr-defined]  # a dock's viewer has one
-        dock, widget = window.add_plugin_dock_widget("napari-fpm", "Reconstruct")
-        widget.use_weights(METHOD_OF[self._job.family], self._job.output)
-        dock.show()
-        dock.raise_()
+        ReconstructWidget.bring_up(self.session.viewer).use_weights(METHOD_OF[self._job.family], self._job.output)

@@ -25,6 +25,7 @@ class ActionBar(TaskBar):
         super().__init__(comparing.task, compare, self._expected, table, figure, leave)
         self.comparing, self.saving, self.is_choosing = comparing, Task(self), True
         self.table, self.figure, self.leave = table, figure, leave
+        self._target: Path | None = None
         for signal in comparing.session.draft.changed, comparing.session.layers_changed, comparing.choices_changed:
             signal.connect(self.refresh)
         comparing.changed.connect(self._show_outcome)
@@ -58,16 +59,16 @@ class ActionBar(TaskBar):
 
     def _show_outcome(self) -> None:
         lineup = self.comparing.lineup
-        warnings = [warning for _, result in lineup.results for warning in result.record.warnings] if lineup else []
-        self.outcome.say([*(lineup.failures if lineup else ()), *dict.fromkeys(warnings)], TROUBLE)
+        self.outcome.say([*lineup.failures, *lineup.warnings] if lineup else [], TROUBLE)
         self.refresh()
 
     def _on_saved(self) -> None:
-        self.outcome.say(["Saved."])
+        self.outcome.say([f"Saved {self._target}."])
 
     def _ask(self, title: str, endings: tuple[str, ...]) -> Path | None:
         suggestion = folder_of(self.comparing.session) / f"comparison{endings[0]}"
-        return dialogs.file_to_save(self, title, suggestion, " ".join(f"*{ending}" for ending in endings))
+        self._target = dialogs.file_to_save(self, title, suggestion, " ".join(f"*{ending}" for ending in endings))
+        return self._target
 
     def _save_table(self) -> None:
         if path := self._ask("Save the table", export.TABLES):

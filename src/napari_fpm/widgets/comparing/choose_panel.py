@@ -31,10 +31,8 @@ class ChoosePanel(QWidget):
         self.region = Choice(REGION_TIP, self._on_region, sources.REGIONS)
         self.calibrate = check_box("Calibrate first", CALIBRATE_TIP, self._on_ticked)
         self.calibrate.setChecked(comparing.calibrate)
-        self.results, self.results_title = (
-            TickList("Results that are open in the viewer. Tick those to compare"),
-            Text(),
-        )
+        self.results = TickList("Results that are open in the viewer. Tick those to compare")
+        self.results_title = Text()
         self.results.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
         self.results.setMinimumHeight(80)
         self.results.itemChanged.connect(self._on_ticked)

@@ -78,12 +78,18 @@ class Display(QObject):
         """Let the next drag on the canvas draw a LINE or a BACKGROUND."""
         self.drawing = what
         if self.stage:
-            self.stage.await_drag(self._on_drawn if what else None)
+            self.stage.await_drag(self._on_drawn if what else None, self._on_dragging)
         self.changed.emit()
 
     def clear_marks(self) -> None:
         self.line = None
         self.restyle(background=None)
+
+    def _on_dragging(self, line: Line) -> None:
+        if self.look and self.drawing == LINE:
+            self._mark(line, self.look.background)
+        else:
+            self._mark(self.line, _spanned(line))
 
     def _on_drawn(self, line: Line) -> None:
         what = self.drawing
@@ -92,8 +98,11 @@ class Display(QObject):
             self.line = line
             self._show()
         else:
-            first, last = np.sort(np.rint(line).astype(int), 0)
-            self.restyle(quantity="phase", background=Region(*first.tolist(), *(last - first + 1).tolist()))
+            self.restyle(quantity="phase", background=_spanned(line))
+
+    def _mark(self, line: Line | None, background: Region | None) -> None:
+        if self.stage:
+            self.stage.mark([*filter(None, [line]), *_outline(background)])
 
     def _show(self) -> None:
         if not (self.look and self.stage):
@@ -102,7 +111,7 @@ class Display(QObject):
         first = self.pair[0] if self.pair[0] in entries else entries[0]
         others = [entry for entry in (self.pair[1], *entries) if entry in entries and entry is not first]
         self.pair = [first, (others or entries)[0]]
-        self.stage.mark([*filter(None, [self.line]), *_outline(self.look.background)])
+        self._mark(self.line, self.look.background)
         self._paint()
         if self.view == scenes.FLICKER:
             self._flicker.start(FLICKER_MS)
@@ -117,6 +126,11 @@ class Display(QObject):
 
     def _flip(self) -> None:
         self.swipe(float(not self.share))
+
+
+def _spanned(line: Line) -> Region:
+    first, last = np.sort(np.rint(line).astype(int), 0)
+    return Region(*first.tolist(), *(last - first + 1).tolist())
 
 
 def _outline(region: Region | None) -> list[Line]:

@@ -87,6 +87,9 @@ class LookPanel(QWidget):
         if self.display.view == scenes.SPECTRUM:
             edge = look.lineup.upsampling / look.lineup.camera_pixel_um / 2
             return f"Colour bar: log10 of the spectrum's amplitude. The nearest edge is at {edge:.2f} cycles/µm."
+        if self.display.view == scenes.DIFFERENCE and self.display.stage:
+            reach = self.display.stage.limits[scenes.DIFFERENCE][1]
+            return f"Colour bar: {look.label}. Differences of ±{reach:.3g}."
         return f"Colour bar: {look.label}."
 
     def _draw(self, what: str) -> None:

@@ -25,7 +25,7 @@ class Stage:
         self.marks: list[Vectors] = []  # one over each image, since a layer lies in just one cell of the grid
         self.limits: dict[str, Limits] = {}  # by scale, as the user left them
         self._cells: Sequence[Cell] = ()
-        self._lines: Sequence[Line] = ()
+        self._dragging: Callable[[Line], None] | None = None
         self._drawn: Callable[[Line], None] | None = None
         self._linking = False
         self._selection = list(viewer.layers.selection)
@@ -87,25 +87,26 @@ class Stage:
 
     def mark(self, lines: Sequence[Line]) -> None:
         """Draw these in every cell."""
-        self._lines, viewer = lines, self.viewer
+        viewer = self.viewer
         ends = np.reshape(lines, (-1, 2, 2)).astype(float)
         vectors = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], 1)
         if lines and not self.marks:
             active, width = viewer.layers.selection.active, max(self.lineup.region.shape) / 150
             look = {"edge_color": MARK_COLOUR, "edge_width": width, "vector_style": "line", "opacity": 1}
-            for image in self.images:
-                self.marks.append(Vectors(vectors, name="marks", **look, **self.placement.keywords()))
-                self.marks[-1].visible = image.visible
-                viewer.layers.insert(viewer.layers.index(image) + 1, self.marks[-1])
             camera = viewer.scene.camera.model_dump(include={"center", "zoom"})
-            viewer.canvas.grid.stride, viewer.layers.selection.active = 2, active
+            with viewer.layers.batched_update():
+                for image in self.images:
+                    self.marks.append(Vectors(vectors, name="marks", **look, **self.placement.keywords()))
+                    self.marks[-1].visible = image.visible
+                    viewer.layers.insert(viewer.layers.index(image) + 1, self.marks[-1])
+                viewer.canvas.grid.stride, viewer.layers.selection.active = 2, active
             viewer.scene.camera.update(camera)
         for mark in self.marks:
             mark.data = vectors
 
-    def await_drag(self, drawn: Callable[[Line], None] | None) -> None:
+    def await_drag(self, drawn: Callable[[Line], None] | None, dragging: Callable[[Line], None] | None = None) -> None:
         """The next drag in any cell draws, instead of panning. None gives up waiting."""
-        callbacks, self._drawn = self.viewer.mouse_drag_callbacks, drawn
+        callbacks, self._drawn, self._dragging = self.viewer.mouse_drag_callbacks, drawn, dragging
         if self._on_drag in callbacks:
             callbacks.remove(self._on_drag)
         if drawn:
@@ -150,7 +151,7 @@ class Stage:
         self._linking = False
 
     def _on_drag(self, viewer: ViewerModel, event: Any) -> Iterator[None]:
-        region, kept = self.lineup.region, self._lines
+        region = self.lineup.region
 
         def point() -> tuple[float, float]:
             first = np.array(region[:2])
@@ -160,7 +161,9 @@ class Stage:
         start = end = point()
         yield
         while event.type == "mouse_move":
-            self.mark([*kept, (start, end := point())])
+            end = point()
+            if self._dragging:
+                self._dragging((start, end))
             yield
         if self._drawn and end != start:
             self._drawn((start, end))

@@ -109,14 +109,15 @@ class Comparing(QObject):
             return self.changed.emit()
         session, acquisition, self.lineup = self.session, self._acquisition, outcome
         placement = session.placement(acquisition) if acquisition else Placement.of_pixel(outcome.camera_pixel_um)
-        self.display.open(outcome, placement)
-        # New results outlast the comparison as hidden layers, so that they can be saved or compared again.
-        present, active = [layer.metadata.get(RESULT) for layer in session.viewer.layers], self.display.active
-        for _, result in outcome.results:
-            if result not in present:
-                layers = result_layers(result, placement, acquisition)
-                session.add((data, keywords | {"visible": False}, kind) for data, keywords, kind in layers)
-        session.viewer.layers.selection.active = active
+        present = [layer.metadata.get(RESULT) for layer in session.viewer.layers]
+        with session.viewer.layers.batched_update():  # or napari would lay the grid out afresh for every layer
+            self.display.open(outcome, placement)
+            # New results outlast the comparison as hidden layers, so that they can be saved or compared again.
+            for _, result in outcome.results:
+                if result not in present:
+                    layers = result_layers(result, placement, acquisition)
+                    session.add((data, keywords | {"visible": False}, kind) for data, keywords, kind in layers)
+        session.viewer.layers.selection.active = self.display.active
         self.display.fit()
         return self.measure_against(outcome.truth)
 

@@ -46,7 +46,8 @@ class TablePanel(QWidget):
         table, references = self.comparing.table, self.references
         names = (entry.name if entry else NO_REFERENCE for entry in references)
         self.reference.offer(names, references.index(self.comparing.reference))
-        keys = [key for key in table.columns if key not in ("name", "note")]
+        said_elsewhere = ["name", "note"] + ["method"] * all(row["name"] == row["method"] for row in table.rows)
+        keys = [key for key in table.columns if key not in said_elsewhere]
         self.grid.setRowCount(len(keys))
         self.grid.setColumnCount(len(table.rows))
         for line, key in enumerate(keys):

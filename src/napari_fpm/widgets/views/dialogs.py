@@ -1,15 +1,19 @@
-"""Every question that stops the user."""
+"""Every window that stops the user."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from qtpy.compat import getexistingdirectory, getopenfilename, getsavefilename
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QInputDialog, QMessageBox, QWidget
+from qtpy.QtCore import QEventLoop, Qt
+from qtpy.QtWidgets import QApplication, QInputDialog, QMessageBox, QProgressDialog, QWidget
 
 from napari_fpm.io.failures import by
+from napari_fpm.progress import Progress, watch
 from napari_fpm.widgets.wording import without_flags
 
+TITLE = "Fourier ptychography"
 SETUPS = "Setup (*.toml)"
 RESULTS = "OME-Zarr or OME-TIFF (*.ome.zarr *.ome.tif)"
 
@@ -24,11 +28,26 @@ def confirm(parent: QWidget, text: str) -> bool:
 
 
 def _message(parent: QWidget, icon: QMessageBox.Icon, text: str, buttons: QMessageBox.StandardButton) -> int:
-    box = QMessageBox(icon, "Fourier ptychography", without_flags(text), buttons, parent)
+    box = QMessageBox(icon, TITLE, without_flags(text), buttons, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setDefaultButton(QMessageBox.StandardButton.No)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     return box.exec()
+
+
+def wait_for(text: str, work: Callable[[], object]) -> Any:
+    """For work that napari expects done on return. The window keeps drawing, under a progress bar."""
+    dialog = QProgressDialog(text, None, 0, 1, QApplication.activeWindow())
+    dialog.setWindowTitle(TITLE)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.show()
+    with closing(dialog), closing(watch(work)) as events:
+        for event in events:
+            if isinstance(event, Progress):
+                dialog.setMaximum(event.total or 1)
+                dialog.setValue(event.done)
+            QApplication.processEvents(QEventLoop.ProcessEventsFlag.ExcludeUserInputEvents)
+    return event
 
 
 def frame_axis(parent: QWidget, shape: Sequence[int], choices: Sequence[int]) -> int | None:
