@@ -27,6 +27,7 @@ class Forecast:
     layout: Layout
     seconds: float
     scratch_bytes: int
+    calibration_seconds: float  # of `seconds`
 
     @property
     def result_bytes(self) -> int:
@@ -68,12 +69,12 @@ def forecast(job: Job, upsampling: int | None = None) -> Forecast:
     if choice.options.iterations and (method.fits_network or not method.learned):
         passes = (15 if method.fits_network else 2) * choice.options.iterations + 5
     seconds = len(layout.planes) * pixels * TILE_OVERHEAD * leds * passes * SECONDS_PER_PIXEL_PASS / threads
-    seconds += 0 if job.calibrations else len(setups) * (CALIBRATION_S + leds * CALIBRATION_S_PER_LED)
+    calibration = 0 if job.calibrations else len(setups) * (CALIBRATION_S + leds * CALIBRATION_S_PER_LED)
     frames = sum(pixels * len(stack.frames) * stack.frames.dtype.itemsize for stack in job.series[0])
     frames *= 1 + bool(setups[0].frames.dark_file) + bool(setups[0].frames.blank_file)
     # A TIFF is copied out of a finished zarr store.
     copies = TILE_OVERHEAD + (0 if job.output and job.output.suffix.lower() == ".zarr" else 4 / 3)
-    return Forecast(layout, seconds, int(frames + copies * layout.nbytes))
+    return Forecast(layout, seconds + calibration, int(frames + copies * layout.nbytes), calibration)
 
 
 def check_room(job: Job, expected: Forecast, workspace: Path | None = None) -> None:

@@ -117,6 +117,19 @@ def test_results_alone_are_compared_and_closing_the_dock_restores_the_viewer(win
     assert state(window) == before and len(window.layers) == 2
 
 
+def test_ticked_results_are_compared_until_another_stack_is_opened(window, widget, simulated, qtbot):
+    result = reconstruct(simulated.stack, "epie", calibrate=False, threads=1, iterations=2)
+    widget.session.add(result_layers(result))
+    (box,) = widget.choose.results.boxes.values()
+    box.click()
+    assert not widget.action_bar.run.isEnabled()
+    box.click()
+    compare(widget, qtbot)
+    window.open_sample("napari-fpm", "bars")
+    qtbot.waitUntil(lambda: widget.comparing.lineup is None)
+    assert in_sight(window)[-1] == "bars" and not window.canvas.grid.enabled
+
+
 def test_the_viewer_draws_as_before_after_leaving(window, widget, simulated, qtbot):
     result = reconstruct(simulated.stack, "epie", calibrate=False, threads=1, iterations=2)
     widget.session.add(result_layers(result))

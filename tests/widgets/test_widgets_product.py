@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
-from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QLineEdit, QListWidget
+from qtpy.QtWidgets import QAbstractButton, QApplication, QComboBox, QLineEdit
 from safetensors.numpy import save_file
 from widget_helpers import SETUP
 
@@ -58,7 +58,7 @@ def test_the_widgets_share_a_place_and_every_field_has_a_unit_and_a_tooltip(ui):
                 label = form.labels[key].text()
                 assert entry.widget.tooltip not in ("", label), key
                 assert not entry.is_numeric or key in WITHOUT_UNIT or re.search(r"\(.+\)$", label), key
-        for control in widget.findChildren((QComboBox, QLineEdit, QListWidget, QAbstractButton)):
+        for control in widget.findChildren((QComboBox, QLineEdit, QAbstractButton)):
             explained = control.toolTip() or control.parent().toolTip()
             assert explained or control.inherits("QToolButton") or control.text()[0] in "▸▾", control
 
@@ -79,6 +79,18 @@ def test_the_window_lives_while_a_sample_is_simulated(ui, monkeypatch):
     assert ui.viewer.open_sample("napari-fpm", "sparse")[-1].name == "bars"
 
 
+def test_the_chosen_stack_is_the_one_in_sight(ready):
+    ui, camera = ready, ready.viewer.scene.camera
+    cells, center = ui.viewer.layers[0], camera.center
+    bars = ui.viewer.open_sample("napari-fpm", "bars")[-1]
+    ui.wait(lambda: ui.session.acquisition.name == "bars")
+    assert [layer for layer in ui.viewer.layers if layer.visible] == [bars]
+    assert ui.session.look_at == pytest.approx((31.5, 31.5))
+    ui.opener.pick(cells)
+    assert [layer for layer in ui.viewer.layers if layer.visible] == [cells]
+    assert camera.center == pytest.approx(center)
+
+
 def test_planning_leaves_an_open_stack_its_setup_and_simulates_from_a_layer(ready):
     ui, cells = ready, ready.session.acquisition
     simulate = ui.dock("Simulate")
@@ -94,6 +106,7 @@ def test_planning_leaves_an_open_stack_its_setup_and_simulates_from_a_layer(read
     simulate.sample.phase.activated.emit(0)
     press(ui, simulate)
     assert ui.names[2:] == ["simulated true phase", "simulated true intensity", "simulated"]
+    assert [layer.name for layer in ui.viewer.layers if layer.visible] == ["simulated"]
     phase, _ = ui.session.layers("truth")
     assert np.ptp(phase.data) == pytest.approx(1, abs=0.1)
     assert ui.reconstruction.job().stacks[0].setup == SETUP.with_illumination(rows=3)
@@ -219,7 +232,7 @@ def test_training_is_cancelled_resumed_and_asks_before_replacing(ready, tmp_path
     monkeypatch.setattr(dialogs, "confirm", lambda _, text: questions.append(text) or "unfinished" in text)
     monkeypatch.setattr(dialogs, "file_to_save", lambda *_: tmp_path / "mine")
     ui.fill(widget, network="dmftn", begin_with="scratch", minutes="3", pictures=str(tmp_path))
-    widget.panel.real.item(0).setCheckState(widget.panel.real.item(0).checkState().Checked)
+    widget.panel.real.boxes[ui.session.acquisition].click()
     for count in 1, 2:
         widget.run_bar.run.click()
         ui.wait(lambda count=count: len(widget.losses.steps) == count)

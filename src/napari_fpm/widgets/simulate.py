@@ -11,6 +11,7 @@ from napari_fpm.simulation.experiment import Experiment, Simulated
 from napari_fpm.simulation.presets import PRESETS
 from napari_fpm.widgets.dock import Dock
 from napari_fpm.widgets.layers.acquisition import ACQUISITION
+from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.truth import simulated_layers
 from napari_fpm.widgets.state.opener import Opener
 from napari_fpm.widgets.state.task import Task
@@ -67,6 +68,9 @@ class SimulateWidget(Dock):
         self.task.call(replace(experiment, name=next(name for name in names if name not in taken)).run)
 
     def _add(self, simulated: Simulated) -> None:
-        self.session.choose(self.session.add(simulated_layers(simulated))[-1].metadata[ACQUISITION])
-        self.session.viewer.reset_view()
+        for layer in self.sample.layers:
+            layer.visible = False  # or it would show around the frames
+        frames = self.session.add(simulated_layers(simulated))[-1]
+        self.session.choose(frames.metadata[ACQUISITION])
+        zoom_to(self.session.viewer, frames)
         self.run_bar.outcome.say([f"Added {simulated.stack.name}. Run it in Reconstruct, or score methods in Compare."])

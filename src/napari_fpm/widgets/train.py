@@ -45,8 +45,8 @@ class TrainWidget(Dock):
         self.task.reported.connect(self.losses.follow)
         self.task.succeeded.connect(self._on_success)
         self.task.busy_changed.connect(self._on_busy_changed)
-        self.panel.real.itemChanged.connect(self.run_bar.refresh)
-        for signal in self.panel.choices.changed, self.session.draft.changed, self.session.layers_changed:
+        panel, session = self.panel, self.session
+        for signal in panel.choices.changed, panel.real.changed, session.draft.changed, session.layers_changed:
             signal.connect(self.run_bar.refresh)
         self.run_bar.refresh()
 

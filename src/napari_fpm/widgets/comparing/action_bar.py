@@ -51,11 +51,13 @@ class ActionBar(TaskBar):
         job = self.comparing.plan()[0] if self.is_choosing else None
         if job is None:
             return ""
-        seconds = 0.0
+        solving = calibrating = 0.0
         for method in self.comparing.chosen_methods:
             with suppress(FpmError):  # the run reports it, and goes on with the others
-                seconds += forecast(replace(job, method=method)).seconds
-        return f"{job.area.width} × {job.area.height} camera pixels, in roughly {duration_text(seconds)}."
+                expected = forecast(replace(job, method=method))
+                calibrating = expected.calibration_seconds  # once for all
+                solving += expected.seconds - calibrating
+        return f"{job.area.width} × {job.area.height} camera pixels, in roughly {duration_text(calibrating + solving)}."
 
     def _show_outcome(self) -> None:
         lineup = self.comparing.lineup

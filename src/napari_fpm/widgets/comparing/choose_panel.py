@@ -2,7 +2,7 @@
 
 import inspect
 
-from qtpy.QtWidgets import QGridLayout, QSizePolicy, QWidget
+from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_fpm.methods import METHODS
 from napari_fpm.widgets.comparing import sources
@@ -33,12 +33,10 @@ class ChoosePanel(QWidget):
         self.calibrate.setChecked(comparing.calibrate)
         self.results = TickList("Results that are open in the viewer. Tick those to compare")
         self.results_title = Text()
-        self.results.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Ignored)
-        self.results.setMinimumHeight(80)
-        self.results.itemChanged.connect(self._on_ticked)
+        self.results.changed.connect(self._on_ticked)
         stack_up(self.running, Text("Methods to run"), boxes, labelled("Region", self.region), self.calibrate)
         layout = stack_up(self, self.running, self.results_title, self.results, margin=4)
-        layout.setStretchFactor(self.results, 1)
+        layout.addStretch()
         layout.setSpacing(10)
         for signal in comparing.session.chosen, comparing.session.layers_changed:
             signal.connect(self._refresh)
@@ -48,7 +46,7 @@ class ChoosePanel(QWidget):
         comparing, layers = self.comparing, sources.result_layers_of(self.comparing.session)
         has_stack = bool(comparing.session.acquisition)
         if not has_stack:  # there is nothing else that the user could mean
-            comparing.results += [layer for layer in layers if layer not in self.results.listed]
+            comparing.results += [layer for layer in layers if layer not in self.results.boxes]
         self.running.setEnabled(has_stack)
         self.results_title.say("Results to add" if layers else "Results that you make or open can be added here.")
         self.results.offer({layer: sources.result_name(layer) for layer in layers}, comparing.results)

@@ -12,6 +12,7 @@ from napari_fpm.comparison.look import Line
 from napari_fpm.comparison.pictures import Patch
 from napari_fpm.widgets.comparing.pyramid import layer_data
 from napari_fpm.widgets.comparing.scenes import Cell, Limits
+from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.placement import Placement
 
 MARK_COLOUR = "#ff3030"
@@ -79,11 +80,7 @@ class Stage:
             self.fit()
 
     def fit(self) -> None:
-        """Make the region fill a cell."""
-        image, camera = self.images[0], self.viewer.scene.camera
-        low, high = image.extent.world
-        camera.center = tuple((low + high) / 2)
-        camera.zoom = float(np.min(self.viewer.canvas.viewbox_size(self.viewer.layers) / (high - low)))
+        zoom_to(self.viewer, self.images[0])
 
     def mark(self, lines: Sequence[Line]) -> None:
         """Draw these in every cell."""

@@ -40,6 +40,7 @@ class Comparing(QObject):
         self._lost = delayed(self, self.leave)  # once the viewer has finished removing layers
         self.task.succeeded.connect(self._on_success)
         session.layer_removed.connect(self._on_layer_removed)
+        session.chosen.connect(self._on_chosen)
 
     @property
     def table(self) -> Table:
@@ -120,6 +121,10 @@ class Comparing(QObject):
         session.viewer.layers.selection.active = self.display.active
         self.display.fit()
         return self.measure_against(outcome.truth)
+
+    def _on_chosen(self) -> None:
+        if self.lineup and self.session.acquisition not in (None, self._acquisition):
+            self.leave()  # the other stack would stand in the grid as one more picture
 
     def _on_layer_removed(self, layer: Layer) -> None:
         if layer in self.results:

@@ -59,7 +59,11 @@ class TablePanel(QWidget):
                 item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.grid.setItem(line, place, item)
         self.grid.setFixedHeight(ROW_PX * (len(keys) + 1) + 4 + 14 * (len(table.rows) > 3))  # and a scroll bar
-        notes = [f"{row['name']}: {row['note']}" for row in table.rows if row.get("note")]
+        notes = [
+            f"{', '.join(cell(row, 'name') for row in table.rows if cell(row, 'note') == note)}: {note}"
+            for note in dict.fromkeys(cell(row, "note") for row in table.rows)
+            if note
+        ]
         self.notes.say("\n".join([f"{table.basis}." if table.basis else "", *notes]).strip(), FAINT)
 
     def _on_reference(self, index: int) -> None:

@@ -13,6 +13,7 @@ from napari_fpm.io.stacks import FrameAxisUnknown, as_colours
 from napari_fpm.stack import Stack
 from napari_fpm.widgets.contributions import layers_from
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.placement import LED, LayerData
 from napari_fpm.widgets.layers.stacks import could_be_frames, stack_layers, stack_of_layer
 from napari_fpm.widgets.state.draft import SetupDraft
@@ -115,6 +116,7 @@ class Opener(QObject):
         return None
 
     def _add(self, layers: list[LayerData]) -> None:
-        if self.session.add(layers)[-1].metadata[KIND] == "frames":
+        top = self.session.add(layers)[-1]
+        if top.metadata[KIND] == "frames":
             self.pick_newest()
-        self.session.viewer.reset_view()
+        zoom_to(self.session.viewer, top)

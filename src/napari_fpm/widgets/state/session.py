@@ -16,6 +16,7 @@ from napari_fpm.optics.geometry import illumination_na
 from napari_fpm.region import Region
 from napari_fpm.stack import Stack
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.pictures import ignore_hot_pixels
 from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
 from napari_fpm.widgets.layers.rectangle import drawn_region
@@ -65,7 +66,7 @@ class Session(QObject):
         if self._pause.isActive():
             self.remember_setup()
         typed = None if self.acquisition or self.draft.borrowed else self.draft.by_colour.get(None)
-        self.detached = False
+        self.detached, before = False, self.acquisition
         self.acquisition, is_new = acquisition, bool(acquisition and not acquisition.edited)
         if acquisition and is_new:
             for colour, stacks in acquisition.by_colour.items():
@@ -80,6 +81,8 @@ class Session(QObject):
             self.apply_pixel_size()
             self.show_frame(int(setup.frame_of_led[np.hypot(*illumination_na(setup).T).argmin()]))
         self.chosen.emit()
+        if acquisition and acquisition is not before and len(self.acquisitions()) > 1:
+            self._bring_into_view(before)
 
     def detach(self) -> None:
         """Let the form be changed without touching the chosen stack's setup. The change itself redraws it."""
@@ -169,6 +172,19 @@ class Session(QObject):
             for layer in self.layers():
                 rescale(layer, factor)
             self.viewer.reset_view()
+
+    def _bring_into_view(self, before: Acquisition | None) -> None:
+        """Stacks lie over one another, so another would cover the chosen one or show around it."""
+        for layer in self.viewer.layers:
+            if layer.visible and layer.metadata.get(ACQUISITION) not in (None, self.acquisition):
+                layer.visible = False
+        frames = self.layers("frames")
+        if not any(layer.visible for layer in self.layers()):
+            for layer in frames:
+                layer.visible = True
+        for earlier in self.layers("frames", of=before)[:1]:
+            if not np.allclose(earlier.extent.world[:, -2:], frames[0].extent.world[:, -2:]):
+                zoom_to(self.viewer, frames[0])
 
     def _watch(self, layer: Layer) -> None:
         for emitter in layer.events.name, layer.events.visible, layer.events.data:

@@ -27,7 +27,5 @@ def add_thinned(session: Session, count: int) -> None:
     for _, keywords, _ in truths:
         keywords["name"] += ending
         keywords["metadata"] = keywords["metadata"] | {ACQUISITION: acquisition}
-    for layer in session.layers("frames"):
-        layer.visible = False  # or it would show through, past the last of the fewer frames
     session.add([*truths, *stack_layers(acquisition)])
     session.choose(acquisition)

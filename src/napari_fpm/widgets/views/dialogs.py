@@ -40,6 +40,7 @@ def wait_for(text: str, work: Callable[[], object]) -> Any:
     dialog = QProgressDialog(text, None, 0, 1, QApplication.activeWindow())
     dialog.setWindowTitle(TITLE)
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setMinimumWidth(320)
     dialog.show()
     with closing(dialog), closing(watch(work)) as events:
         for event in events:

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QListWidget, QListWidgetItem, QSizePolicy, QWidget
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLabel, QSizePolicy, QWidget
 
-from napari_fpm.widgets.views.parts import row
+from napari_fpm.widgets.views.parts import row, stack_up
 
 LABEL_PX = 76
 
@@ -25,25 +25,34 @@ class Choice(QComboBox):
         self.setCurrentIndex(current)
 
 
-class TickList(QListWidget):
+class TickList(QWidget):
+    """A check box for each of some things that come and go."""
+
+    changed = Signal()
+
     def __init__(self, tooltip: str) -> None:
         super().__init__()
-        self.listed: list[Any] = []
+        self.boxes: dict[Any, QCheckBox] = {}
         self.setToolTip(tooltip)
-        self.setStyleSheet("QListWidget { background: transparent }")  # or its boxes would not show
+        self._column = stack_up(self)
 
     @property
     def ticked(self) -> list[Any]:
-        items = zip(self.listed, map(self.item, range(self.count())), strict=True)
-        return [thing for thing, item in items if item and item.checkState() == Qt.CheckState.Checked]
+        return [thing for thing, box in self.boxes.items() if box.isChecked()]
 
     def offer(self, names: Mapping[Any, str], ticked: Container[Any]) -> None:
-        self.clear()
-        self.listed = list(names)
+        for gone in self.boxes.keys() - names.keys():
+            self.boxes.pop(gone).deleteLater()
         for thing, name in names.items():
-            item = QListWidgetItem(name)
-            item.setCheckState(Qt.CheckState.Checked if thing in ticked else Qt.CheckState.Unchecked)
-            self.addItem(item)
+            if thing not in self.boxes:
+                self.boxes[thing] = check_box("", self.toolTip(), self._on_click)
+                self.boxes[thing].setMinimumWidth(1)  # a long name must not widen the dock
+                self._column.addWidget(self.boxes[thing])
+            self.boxes[thing].setText(name.replace("&", "&&"))
+            self.boxes[thing].setChecked(thing in ticked)
+
+    def _on_click(self) -> None:
+        self.changed.emit()
 
 
 def check_box(text: str, tooltip: str, clicked: Callable[..., object]) -> QCheckBox:

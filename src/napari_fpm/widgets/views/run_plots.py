@@ -18,6 +18,7 @@ class RunPlots(QWidget):
         super().__init__()
         self.convergence = Plot(140, "Step", "Residual")
         self.convergence.setToolTip("Misfit between the frames and their prediction, on the first tile")
+        self.convergence.setLimits(yMin=0)
         self.curve = self.convergence.plot(pen=pg.mkPen(BRIGHT, width=2))
         self.amplitude, self.phase = Picture(100), Picture(100, "CET-D1")
         self.residuals: list[float] = []

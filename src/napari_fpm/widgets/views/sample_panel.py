@@ -85,10 +85,16 @@ class SamplePanel(QWidget):
         session.layers_changed.connect(self._on_change)
         self._pictures.hide()
 
+    @property
+    def layers(self) -> list[Image]:
+        """Those that the sample is made from."""
+        picked = (self.intensity.layer, self.phase.layer) if self.kind["sample"] == LAYERS else ()
+        return [layer for layer in picked if layer is not None]
+
     def experiment(self, setup: Setup) -> Experiment:
         conditions, target = self.conditions.validated(), self.kind["sample"]
         if target == LAYERS:
-            if self.intensity.layer is None and self.phase.layer is None:
+            if not self.layers:
                 raise FpmError("Choose a layer for the intensity, the phase or both.")
             experiment = Experiment(setup, conditions, None, self.intensity.picture(), self.phase.picture())
         else:

@@ -47,8 +47,7 @@ class TrainPanel(QWidget):
         self.session, self.choices = session, Choices(TrainChoices, self)
         self.about, self._real_part, form = Text(), QWidget(), partial(ChoicesForm, self.choices)
         self.real = TickList("Ticked stacks are mixed in, with their iterative reconstructions as targets")
-        self.real.setFixedHeight(64)
-        stack_up(self._real_part, Text("Open stacks to learn from as well", FAINT), self.real).setSpacing(0)
+        stack_up(self._real_part, Text("Open stacks to learn from as well", FAINT), self.real)
         self._start_from = form("start_from")
         layout = stack_up(
             self,
