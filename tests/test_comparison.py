@@ -126,6 +126,13 @@ def test_results_of_other_fields_are_refused(result):
         line_up([result_entry("a", result), result_entry("b", wider)])
 
 
+def test_a_warning_names_its_results_unless_it_holds_for_all(result):
+    def warned(name, *warnings):
+        return result_entry(name, replace(result, record=result.record.replace(warnings=warnings)))
+
+    assert line_up([warned("a", "Dim.", "Poor fit."), warned("b", "Dim.")]).warnings == ["Dim.", "a: Poor fit."]
+
+
 def test_phase_is_levelled_and_converted_without_changing_the_result(result):
     y, x = np.indices(result.phase.shape)
     bump = np.where((y > 40) & (x > 40), np.pi, 0)

@@ -5,7 +5,7 @@ import tifffile
 import typer
 from typer.testing import CliRunner
 
-from napari_fpm import open_stack, save_setup
+from napari_fpm import cli, open_stack, save_setup
 from napari_fpm.cli.console import tidy_errors
 from napari_fpm.cli.simulate import simulate
 from napari_fpm.simulation.experiment import Conditions, Experiment
@@ -89,3 +89,8 @@ def test_an_error_gives_the_frames_of_a_microscope_that_states_it(error, stated)
     )
     assert np.array_equal(erring, honest)
     assert not np.allclose(erring, plain, atol=0.01)
+
+
+def test_figures_print_in_a_locale_without_the_micro_sign():
+    outcome = CliRunner(charset="ascii").invoke(cli.app, ["simulate"])
+    assert outcome.exit_code == 0 and "121 frames" in outcome.output

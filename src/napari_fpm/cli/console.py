@@ -1,5 +1,7 @@
 """What all commands show: messages, errors and a progress bar."""
 
+import io
+import sys
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing
 from functools import wraps
@@ -18,6 +20,8 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 def tidy_errors(command: Callable) -> Callable:
     @wraps(command)
     def guarded(*arguments: Any, **keywords: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a locale without µ
         try:
             command(*arguments, **keywords)
         except FpmError as error:

@@ -29,7 +29,12 @@ class Lineup:
 
     @property
     def warnings(self) -> list[str]:
-        return list(dict.fromkeys(warning for _, result in self.results for warning in result.record.warnings))
+        """Each under its results' names, unless it holds for all."""
+        whose: dict[str, list[str]] = {}
+        for entry, result in self.results:
+            for warning in result.record.warnings:
+                whose.setdefault(warning, []).append(entry.name)
+        return [f"{', '.join(names)}: " * (len(names) < len(self.results)) + text for text, names in whose.items()]
 
     @property
     def truth(self) -> Entry | None:

@@ -26,7 +26,7 @@ class CompareWidget(Dock):
         self.comparing = Comparing(self.session, self)
         self.choose, self.action_bar = ChoosePanel(self.comparing), ActionBar(self.comparing)
         self.look, self.figures, looking = LookPanel(self.comparing.display), TablePanel(self.comparing), QWidget()
-        stack_up(looking, self.look, self.figures, margin=4).addStretch()
+        stack_up(looking, self.look, self.figures, margin=4).addStretch(1)
         self.tabs = QTabWidget()
         self.tabs.addTab(scrolling(self.choose), "Choose")
         self.tabs.addTab(scrolling(looking), "Look")

@@ -29,7 +29,7 @@ class TablePanel(QWidget):
         assert across is not None and down is not None
         across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
         across.setMinimumSectionSize(NARROWEST_PX)
-        across.setTextElideMode(Qt.TextElideMode.ElideRight)
+        across.setTextElideMode(Qt.TextElideMode.ElideLeft)  # names share their stack's, and differ at the end
         across.setFixedHeight(ROW_PX)
         down.setMinimumSectionSize(ROW_PX)
         down.setDefaultSectionSize(ROW_PX)
