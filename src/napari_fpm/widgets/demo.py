@@ -1,14 +1,17 @@
 """`napari-fpm demo`: the tissue sample, reconstructed in a window."""
 
 import napari
+from qtpy.QtWidgets import QApplication
 
 from napari_fpm.widgets.reconstruct import ReconstructWidget
 
 
 def start_demo(viewer: napari.Viewer) -> ReconstructWidget:
+    widget = ReconstructWidget.bring_up(viewer)
+    QApplication.processEvents()  # so that the sample is fitted to the canvas that the dock leaves
     viewer.open_sample("napari-fpm", "tissue")
     viewer.canvas.overlays.scale_bar.visible = True
-    widget = ReconstructWidget.bring_up(viewer)
+    widget.source.opener.pick_newest()
     widget.reconstruction.run()
     return widget
 
