@@ -9,28 +9,21 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import tifffile
 import torch
 from common import case_folder, one_tile, picture, scored, timed
+from field import write_field
 from rival import run_fpm_rs
 
-from napari_fpm import calibrate, open_stack, save_setup, stack_from_array
+from napari_fpm import calibrate, open_stack, stack_from_array
 from napari_fpm.methods import epie
 from napari_fpm.methods.options import EpieOptions
 from napari_fpm.mosaic.plan import plan_tiles
-from napari_fpm.optics import forward
-from napari_fpm.optics.coverage import coverage
-from napari_fpm.optics.grid import Grid
-from napari_fpm.optics.setup import LedTable
 from napari_fpm.region import Region
-from napari_fpm.simulation.camera import Camera
 
-PERIOD = 128
 RIVAL_SETTINGS = [
     ("Epry", {"iterations": 10, "pupil_step": 0.01}),
     ("Epry", {"iterations": 30, "pupil_step": 0.01}),
@@ -75,25 +68,6 @@ def two_ffts_us():
             torch.fft.ifft2(torch.fft.fft2(batch))
         best = min(best, (time.thread_time() - started) / 400)
     return 1e6 * best
-
-
-def write_field(setup, truth, side, folder):
-    """Plane waves on a periodic sample give periodic frames, so one period makes a field of any size."""
-    setup = setup.replace(illumination=LedTable(angles_na=coverage(setup).na.tolist()))
-    true = setup.with_microscope(defocus_um=15, aberrations_rad=(0, 0.2))
-    grid = replace(Grid.around(true, (PERIOD - 16,) * 2), window=(PERIOD, PERIOD))
-    optics, half = forward.Optics.at(true, grid, [np.zeros(2)]), len(truth) // 2
-    sample = torch.tensor(np.pad(truth[:half, :half], (0, half), "symmetric"), dtype=torch.complex64)[None]
-    frames = Camera(photons=30_000).record(
-        forward.predict(optics, forward.spectrum_of_sample(optics, sample))[0].numpy(), np.random.default_rng(0)
-    )
-    pages = (np.tile(frame, (-(-side // PERIOD),) * 2)[:side, :side] for frame in frames)
-    folder.mkdir()
-    tifffile.imwrite(
-        folder / "stack.tif", pages, shape=(len(frames), side, side), dtype="uint16", photometric="minisblack"
-    )
-    save_setup(setup, folder / "fpm.toml")
-    return folder / "stack.tif"
 
 
 def whole_run(stack, threads):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+import torch
 
 from napari_fpm import save_setup, stack_from_array
 from napari_fpm.optics.setup import GridBoard, Microscope, Setup
@@ -46,3 +47,11 @@ def write_stack(folder, frames, setup=SETUP):
     tifffile.imwrite(folder / "stack.tif", frames, photometric="minisblack")
     save_setup(setup, folder / "fpm.toml")
     return folder / "stack.tif"
+
+
+def _where_present(device):
+    return pytest.param(device, marks=pytest.mark.skipif(not getattr(torch, device).is_available(), reason="no device"))
+
+
+on_every_device = pytest.mark.parametrize("device", [_where_present(name) for name in ("cpu", "cuda", "mps")])
+on_every_gpu = pytest.mark.parametrize("device", [_where_present(name) for name in ("cuda", "mps")])

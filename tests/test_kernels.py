@@ -5,6 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 import torch
+from fpm_helpers import on_every_device
 
 from napari_fpm.kernels.base import Levels
 from napari_fpm.kernels.cpu import FusedKernel
@@ -52,11 +53,24 @@ def assert_same(found, expected, tolerance=2e-3):
         assert (a - b).abs().max() <= tolerance * b.abs().max(), field.name
 
 
+def derivatives(kernel, case, device="cpu"):
+    optics, levels, spectrum, measured = random_problem(*CASES[case], device)
+    return kernel(measured).differentiate(optics, levels, spectrum, optics.pupil(), optics.slopes())
+
+
 @pytest.mark.parametrize("case", CASES)
-def test_derivatives_agree(case):
-    optics, levels, spectrum, measured = random_problem(*CASES[case])
-    arguments = optics, levels, spectrum, optics.pupil(), optics.slopes()
-    assert_same(FusedKernel(measured).differentiate(*arguments), TorchKernel(measured).differentiate(*arguments))
+@on_every_device
+def test_derivatives_agree(case, device):
+    assert_same(derivatives(FusedKernel, case), derivatives(TorchKernel, case, device))
+
+
+@pytest.mark.parametrize("case", CASES)
+@on_every_device
+def test_the_prepared_pull_is_the_gradient(case, device):
+    optics, levels, spectrum, measured = random_problem(*CASES[case], device)
+    gradient, squared_error = TorchKernel(measured).pull(optics, levels, optics.pupil())(spectrum)
+    expected = derivatives(FusedKernel, case)
+    assert_same(replace(expected, spectrum=gradient, squared_error=squared_error), expected)
 
 
 def sweep(kernel, case, device="cpu"):
@@ -67,10 +81,8 @@ def sweep(kernel, case, device="cpu"):
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("device", ["cpu", "cuda", "mps"])
+@on_every_device
 def test_sweeps_agree(case, device):
-    if not getattr(torch, device).is_available():
-        pytest.skip(f"no {device} device")
     (found, change), (expected, expected_change) = sweep(FusedKernel, case), sweep(TorchKernel, case, device)
     # Within one frame, the fused pass lets a later LED's pupil term see an earlier LED's update.
     assert_same(found, expected, 0.1 if case == "multiplexed" else 2e-3)

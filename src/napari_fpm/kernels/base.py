@@ -5,6 +5,7 @@
 With that scale, the curvature along any spectrum pixel is about the weighted number of frames that see it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Protocol, Self
 
@@ -54,6 +55,9 @@ class Swept:
     pupil_lighting: Tensor  # the curvature along each pupil pixel
 
 
+Pull = Callable[[Tensor], tuple[Tensor, Tensor]]  # a spectrum to its gradient and the frames' squared errors
+
+
 class Kernel(Protocol):
     """Holds a batch's measured amplitudes: positive where measured, 0 where not, and -a for "at least a"."""
 
@@ -61,6 +65,9 @@ class Kernel(Protocol):
         self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, slopes: Tensor
     ) -> Derivatives:
         """All frames at once. The pupil's `slopes` count as constants."""
+
+    def pull(self, optics: Optics, levels: Levels, pupil: Tensor) -> Pull:
+        """`differentiate` by the spectrum alone, prepared for many calls with one microscope."""
 
     def sweep(
         self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, order: np.ndarray, steps: Tensor

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from napari_fpm.kernels import fft, fused
-from napari_fpm.kernels.base import Derivatives, Levels, Swept
+from napari_fpm.kernels.base import Derivatives, Levels, Pull, Swept
 from napari_fpm.kernels.simd import LANES
 from napari_fpm.optics.forward import Optics
 from napari_fpm.optics.grid import Grid
@@ -36,6 +36,15 @@ class FusedKernel:
             na=(leds[..., :2] / torch.tensor(optics.grid.step_na)).flip(-1).float(),
             radius_na=leds[..., 2].sum(1).float(),
         )
+
+    def pull(self, optics: Optics, levels: Levels, pupil: Tensor) -> Pull:
+        slopes = optics.slopes()
+
+        def on(spectrum: Tensor) -> tuple[Tensor, Tensor]:
+            found = self.differentiate(optics, levels, spectrum, pupil, slopes)
+            return found.spectrum, found.squared_error
+
+        return on
 
     def sweep(
         self, optics: Optics, levels: Levels, spectrum: Tensor, pupil: Tensor, order: np.ndarray, steps: Tensor

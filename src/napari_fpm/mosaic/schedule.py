@@ -12,6 +12,8 @@ from napari_fpm.mosaic.solver import TileSolver
 from napari_fpm.progress import Progress, report
 from napari_fpm.region import Region
 
+GPU_BATCHES_AT_ONCE = 2  # one is read or saved while the other is solved; more would only be smaller
+
 
 class TileCounter:
     """Progress over all planes, with the time remaining judged from the tiles solved in this run."""
@@ -54,8 +56,11 @@ def solve_tiles(
         if checkpoints.has(tile):
             show(tile)
     if waiting:
-        size = solver.batch_size(engine.threads)
         solver = replace(solver, watched=waiting[0] if previews else None)
+        if solver.device.type != "cpu":
+            solver = replace(solver, threads=engine.threads)
+            engine = replace(engine, threads=min(engine.threads, GPU_BATCHES_AT_ONCE))
+        size = min(solver.batch_size(engine.threads), -(-len(waiting) // engine.threads))
         engine.map(solver, [waiting[n : n + size] for n in range(0, len(waiting), size)], finished)
     if failures:
         named = "; ".join(f"{tile} ({failure})" for tile, failure in sorted(failures.items())[:5])

@@ -1,8 +1,9 @@
 """The task that solves a batch of tiles and checkpoints them."""
 
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from napari_fpm.methods import METHODS
 from napari_fpm.methods.base import Estimate, Tiles, measured, residual
 from napari_fpm.methods.options import Options
 from napari_fpm.mosaic.checkpoints import Checkpoints, TileFit
+from napari_fpm.mosaic.engine import Engine
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.mosaic.unwrap import unwrapped_phase
 from napari_fpm.optics import forward, geometry
@@ -25,8 +27,8 @@ from napari_fpm.region import Region
 from napari_fpm.result import Plane
 
 PREVIEW_EVERY_S = 0.3
-GPU_BYTES_PER_SAMPLE = 4  # per frame, for the measurements; the rest is counted below
-GPU_BYTES_PER_CELL = 4000  # spectra, L-BFGS history, and autograd over a few frames
+GPU_BYTES_PER_FRAME = 12  # of each sample in the cell: the measurements, and their copies
+GPU_BYTES_PER_SAMPLE = 5000  # spectra, L-BFGS history, and autograd over a few frames
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class TileSolver:
     options: Options
     device: torch.device
     watched: Region | None = None  # the tile whose progress is shown
+    threads: int = 1  # that read and save the tiles of one batch
 
     @cached_property
     def grid(self) -> Grid:
@@ -49,13 +52,13 @@ class TileSolver:
         na = np.array([geometry.illumination_na(setup, self.source.point_um(setup, tile)) for tile in corners])
         return Grid.around(setup, self.plan.window, self.plan.blur_px, na)
 
-    def batch_size(self, threads: int) -> int:
+    def batch_size(self, at_once: int) -> int:
         """One tile fills a CPU core's cache; a GPU takes as many as fit, unless each needs its own network."""
         if self.device.type == "cpu" or METHODS[self.method].fits_network:
             return 1
         free = torch.cuda.mem_get_info()[0] if self.device.type == "cuda" else torch.mps.recommended_max_memory()
-        per_sample = 3 * GPU_BYTES_PER_SAMPLE * self.source.store.count + GPU_BYTES_PER_CELL
-        return int(np.clip(free / 2 / threads / (per_sample * np.prod(self.grid.samples)), 1, 64))
+        per_sample = GPU_BYTES_PER_FRAME * self.source.store.count + GPU_BYTES_PER_SAMPLE
+        return int(np.clip(0.8 * free / at_once / (per_sample * np.prod(self.grid.samples)), 1, 64))
 
     def __call__(self, batch: list[Region]) -> dict[Region, str | None]:
         """Each tile's failure, or None. A batch that fails is halved, which also cures a lack of memory."""
@@ -77,7 +80,7 @@ class TileSolver:
         optics = forward.Optics.at(setup, self.grid, points, self.device)
         changes = np.array([self.calibration.pupil_change(point) for point in points]).reshape(len(batch), -1)
         optics = replace(optics, aberrations=optics.aberrations + optics.aberrations.new_tensor(changes))
-        amplitudes, backgrounds = zip(*(measure(self.source, setup, response, tile) for tile in batch), strict=True)
+        amplitudes, backgrounds = zip(*self._each(partial(measure, self.source, setup, response), batch), strict=True)
         return make_tiles(optics, amplitudes, response), list(backgrounds)
 
     @torch.no_grad()
@@ -90,7 +93,7 @@ class TileSolver:
                 n = batch.index(self.watched)
                 progress.report(Convergence(step, estimate.stage, float(residual(tiles, estimate)[n])))
                 if time.monotonic() - shown > PREVIEW_EVERY_S:
-                    image, pupil = self._images(estimate)[n], _pupils(estimate)[n]
+                    image, pupil = _image(self._field(estimate, n)), _pupils(estimate)[n]
                     progress.report(TilePreview(self.plane, self.plan.in_result(batch[n]), image, pupil))
                     shown = time.monotonic()
 
@@ -98,17 +101,28 @@ class TileSolver:
         # A sweep's errors are met before each update, so the finished estimate is measured afresh.
         final = measured(tiles, estimate)
         signal = tiles.signal * tiles.levels.gain * statistics.pixels
-        inside = (optics.by_frame(optics.inside()) > 0).cpu().numpy()
-        for n, (tile, image, pupil) in enumerate(zip(batch, self._images(estimate), _pupils(estimate), strict=True)):
-            error, squares, weight = (part[n].cpu().numpy() for part in (final.squared_error, signal, levels.weight))
-            fit = TileFit(error, squares, weight, inside[n], backgrounds[n], optics.aberrations[n].cpu().numpy(), pupil)
-            self.checkpoints.save(tile, image, fit)
+        parts = final.squared_error, signal, levels.weight, optics.by_frame(optics.inside()) > 0, optics.aberrations
+        (*by_frame, aberrations), pupils = (part.cpu().numpy() for part in parts), _pupils(estimate)
 
-    def _images(self, estimate: Estimate) -> list[np.ndarray]:
-        fields = forward.sample_over_window(estimate.optics, estimate.spectrum, self.plan.upsampling).cpu().numpy()
-        if not np.isfinite(fields).all():
-            raise ArithmeticError("the estimate is not finite")
-        return [np.stack([field.real**2 + field.imag**2, unwrapped_phase(field)]) for field in fields]
+        def save(n: int) -> None:
+            error, squares, weight, inside = (part[n] for part in by_frame)
+            fit = TileFit(error, squares, weight, inside, backgrounds[n], aberrations[n], pupils[n])
+            self.checkpoints.save(batch[n], _image(self._field(estimate, n)), fit)
+
+        self._each(save, range(len(batch)))
+
+    def _each(self, function: Callable, items: Sequence) -> list:
+        return Engine(self.threads).map(function, items) if len(items) > 1 else [function(items[0])]
+
+    def _field(self, estimate: Estimate, n: int) -> np.ndarray:
+        spectrum = estimate.spectrum[n : n + 1]
+        return forward.sample_over_window(estimate.optics, spectrum, self.plan.upsampling)[0].cpu().numpy()
+
+
+def _image(field: np.ndarray) -> np.ndarray:
+    if not np.isfinite(field).all():
+        raise ArithmeticError("the estimate is not finite")
+    return np.stack([field.real**2 + field.imag**2, unwrapped_phase(field)])
 
 
 def _pupils(estimate: Estimate) -> np.ndarray:

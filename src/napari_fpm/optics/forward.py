@@ -106,6 +106,8 @@ class Optics:
 
     def by_frame(self, per_led: Tensor) -> Tensor:
         """(tile, frame, ...) sums over each frame's LEDs."""
+        if np.array_equal(self.frame_of_led, np.arange(len(self.frame_of_led))):
+            return per_led.float()
         frames = per_led.new_zeros(len(per_led), self.frame_count, *per_led.shape[2:], dtype=torch.float32)
         return frames.index_add(1, torch.as_tensor(self.frame_of_led, device=per_led.device), per_led.float())
 
@@ -118,6 +120,10 @@ class Optics:
         y, x = self.grid.positions_um(shape, self.na.device)
         scale = np.pi * self.curvature_per_um / self.grid.wavelength_um
         return phasor(scale * y**2) * phasor(scale * x**2)
+
+    def widened(self, pixels: float) -> Self:
+        """With the aperture's edge this many Fourier pixels further out."""
+        return replace(self, radius_na=self.radius_na + pixels * self.grid.step_na[0])
 
     def select(self, frames: np.ndarray) -> Self:
         """Only these frames, renumbered in the order given."""
@@ -152,22 +158,22 @@ def resized(spectrum: Tensor, shape: Shape) -> Tensor:
 
 
 def box_indices(grid: Grid, corners: Tensor) -> Tensor:
-    """(tile, LED × box) positions in the flattened spectrum."""
+    """(tile, LED, y, x) positions in the flattened spectrum."""
     rows, columns = (torch.arange(n, device=corners.device) for n in grid.box)
     within = rows[:, None] * grid.spectrum[1] + columns
-    return ((corners[..., 0] * grid.spectrum[1] + corners[..., 1])[..., None, None] + within).flatten(1)
+    return (corners[..., 0] * grid.spectrum[1] + corners[..., 1])[..., None, None] + within
 
 
-def crop_boxes(grid: Grid, spectrum: Tensor, corners: Tensor) -> Tensor:
+def crop_boxes(spectrum: Tensor, indices: Tensor) -> Tensor:
     """(tile, LED, y, x) pieces of the spectrum."""
-    return spectrum.flatten(1).gather(1, box_indices(grid, corners)).unflatten(1, (-1, *grid.box))
+    return spectrum.flatten(1).gather(1, indices.flatten(1)).view(indices.shape)
 
 
-def add_boxes(grid: Grid, spectrum: Tensor, corners: Tensor, boxes: Tensor) -> None:
+def add_boxes(spectrum: Tensor, indices: Tensor, boxes: Tensor) -> None:
     """The adjoint of `crop_boxes`, added to `spectrum` in place."""
     # Through real views, since not every device scatters complex numbers.
     target, source = torch.view_as_real(spectrum.view(len(spectrum), -1)), torch.view_as_real(boxes.flatten(1))
-    target.scatter_add_(1, box_indices(grid, corners)[..., None].expand_as(source), source)
+    target.scatter_add_(1, indices.flatten(1)[..., None].expand_as(source), source)
 
 
 def coverage(optics: Optics, weights: Tensor) -> Tensor:
@@ -181,8 +187,7 @@ def coverage(optics: Optics, weights: Tensor) -> Tensor:
 
 def measured_band(optics: Optics, margin_px: float = 0.0) -> Tensor:
     """(tile, y, x) pixels of the spectrum that some LED brings through the pupil."""
-    wider = replace(optics, radius_na=optics.radius_na + margin_px * optics.grid.step_na[0])
-    return coverage(wider, torch.ones_like(optics.na[..., 0])) > 0.5
+    return coverage(optics.widened(margin_px), torch.ones_like(optics.na[..., 0])) > 0.5
 
 
 def propagate(grid: Grid, boxes: Tensor) -> Tensor:
@@ -199,19 +204,18 @@ def back_propagate(grid: Grid, fields: Tensor) -> Tensor:
     return torch.fft.fft2(padded, s=grid.samples)[..., : grid.box[0], : grid.box[1]]
 
 
-def detect(optics: Optics, fields: Tensor) -> Tensor:
-    """(tile, frame, y, x) intensity: averaged over each camera pixel, and summed over each frame's LEDs."""
-    intensity = fields.real**2 + fields.imag**2
-    if optics.grid.binning > 1:
-        intensity = torch.nn.functional.avg_pool2d(intensity, optics.grid.binning)
-    return optics.by_frame(intensity)
+def detect(grid: Grid, fields: Tensor) -> Tensor:
+    """(tile, LED, y, x) intensity, averaged over each camera pixel."""
+    intensity = torch.addcmul(fields.real**2, fields.imag, fields.imag)
+    return torch.nn.functional.avg_pool2d(intensity, grid.binning) if grid.binning > 1 else intensity
 
 
 def predict(optics: Optics, spectrum: Tensor, pupil: Tensor | None = None) -> Tensor:
     """(tile, frame, y, x) intensity at the camera; 1 where a bright-field LED lights a clear sample."""
     corners, fractions = optics.placement()
     seen = optics.lenses(fractions, optics.slopes()) * (optics.pupil() if pupil is None else pupil)[:, None]
-    return detect(optics, propagate(optics.grid, seen * crop_boxes(optics.grid, spectrum, corners)))
+    fields = propagate(optics.grid, seen * crop_boxes(spectrum, box_indices(optics.grid, corners)))
+    return optics.by_frame(detect(optics.grid, fields))
 
 
 def spectrum_of_sample(optics: Optics, sample: Tensor) -> Tensor:

@@ -1,0 +1,35 @@
+"""A stack of any width, made quickly."""
+
+from dataclasses import replace
+
+import numpy as np
+import tifffile
+import torch
+
+from napari_fpm import save_setup
+from napari_fpm.optics import forward
+from napari_fpm.optics.coverage import coverage
+from napari_fpm.optics.grid import Grid
+from napari_fpm.optics.setup import LedTable
+from napari_fpm.simulation.camera import Camera
+
+PERIOD = 128
+
+
+def write_field(setup, truth, side, folder):
+    """Plane waves on a periodic sample give periodic frames, so one period makes a field of any size."""
+    setup = setup.replace(illumination=LedTable(angles_na=coverage(setup).na.tolist()))
+    true = setup.with_microscope(defocus_um=15, aberrations_rad=(0, 0.2))
+    grid = replace(Grid.around(true, (PERIOD - 16,) * 2), window=(PERIOD, PERIOD))
+    optics, half = forward.Optics.at(true, grid, [np.zeros(2)]), len(truth) // 2
+    sample = torch.tensor(np.pad(truth[:half, :half], (0, half), "symmetric"), dtype=torch.complex64)[None]
+    frames = Camera(photons=30_000).record(
+        forward.predict(optics, forward.spectrum_of_sample(optics, sample))[0].numpy(), np.random.default_rng(0)
+    )
+    pages = (np.tile(frame, (-(-side // PERIOD),) * 2)[:side, :side] for frame in frames)
+    folder.mkdir()
+    tifffile.imwrite(
+        folder / "stack.tif", pages, shape=(len(frames), side, side), dtype="uint16", photometric="minisblack"
+    )
+    save_setup(setup, folder / "fpm.toml")
+    return folder / "stack.tif"

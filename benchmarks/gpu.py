@@ -1,0 +1,65 @@
+"""A whole field on a GPU: python benchmarks/gpu.py [--field 2048] [METHOD ...]
+
+Each method runs file to file on 361 frames, after one calibration and a small run that wakes the GPU.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from field import write_field
+
+from napari_fpm import calibrate, open_stack, pipeline
+from napari_fpm.job import Job
+from napari_fpm.optics.setup import GridBoard, Microscope, Setup
+from napari_fpm.progress import Progress
+from napari_fpm.region import Region
+from napari_fpm.simulation.specimens import tissue
+
+SETUP = Setup(
+    microscope=Microscope(wavelength_um=0.525, objective_na=0.1, magnification=4, camera_pixel_um=6.5),
+    illumination=GridBoard(rows=19, columns=19, pitch_mm=4, height_mm=100),
+)
+OPTIONS = {"epie": {"iterations": 20}}
+
+
+def timed_run(job):
+    started, first_seen = time.monotonic(), {}
+    for event in pipeline.run(job):
+        if isinstance(event, Progress):
+            first_seen.setdefault(event.stage, time.monotonic())
+    tiles = first_seen["Stitching"] - first_seen["Solving tiles"]
+    return (
+        f"tiles {tiles:.1f} s, file to file {time.monotonic() - started:.1f} s, residual {event.residual.overall:.4f}"
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("methods", nargs="*", default=["epie", "auto"])
+    parser.add_argument("--field", type=int, default=2048, help="side of the whole field")
+    parser.add_argument("--device", default="cuda")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        truth = tissue((512, 512), SETUP.microscope.pixel_um / 4, np.random.default_rng(0))
+        stack = open_stack(write_field(SETUP, truth, arguments.field, Path(scratch) / "field"))
+        started, calibration = time.monotonic(), calibrate(stack)
+        name = torch.cuda.get_device_name() if arguments.device == "cuda" else arguments.device
+        print(f"{name}; decoding and calibration on the CPU {time.monotonic() - started:.1f} s", flush=True)
+        for method in arguments.methods:
+            job = Job(
+                (stack,),
+                method=method,
+                options=OPTIONS.get(method, {}),
+                output=Path(scratch) / "result.ome.zarr",
+                overwrite=True,
+                device=arguments.device,
+                calibrations=(calibration,),
+                previews=False,
+            )
+            timed_run(replace(job, region=Region(0, 0, 64, 64)))
+            print(f"{method} {job.options}: {timed_run(job)}", flush=True)
