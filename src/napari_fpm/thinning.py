@@ -10,6 +10,8 @@ from napari_fpm.optics.coverage import coverage
 from napari_fpm.optics.setup import Board, LedTable, Setup
 from napari_fpm.stack import Stack
 
+FRAMES_PER_OBLIQUE = 9
+
 
 def sparse_frames(setup: Setup, count: int) -> np.ndarray:
     """At most `count` frames whose pupils spread evenly over as much of the synthetic aperture as they can cover."""
@@ -25,16 +27,29 @@ def sparse_frames(setup: Setup, count: int) -> np.ndarray:
     # Frames on the pupil's edge are the least reliable, and beyond this radius the pupils would leave gaps.
     wanted = usable & (np.abs(radii - 1) > 0.08) & (radii <= max(0.76 * count**0.5, radii[usable].min()))
     candidates = np.flatnonzero(wanted if wanted.any() else usable)
-    distances = np.linalg.norm(angles[candidates, None] - angles[candidates], axis=-1)
-    chosen = [int(radii[candidates].argmin())]
-    while len(chosen) < min(count, len(candidates)):
-        chosen.append(int(distances[chosen].min(0).argmax()))
-    for _ in range(10):  # each moves to the middle of the LEDs that it stands for; the central one stays
-        nearest = distances[chosen].argmin(0)
-        for n in range(1, len(chosen)):
-            group = np.flatnonzero(nearest == n)
+    return np.unique(candidates[_spread(angles[candidates], count)])
+
+
+def _spread(angles: np.ndarray, count: int) -> list[int]:
+    """Of (LED, xy) in pupil radii: the central one, a few oblique bright-field ones, and dark-field ones evenly."""
+    radii, distances = np.hypot(*angles.T), np.linalg.norm(angles[:, None] - angles, axis=-1)
+    chosen = [int(radii.argmin())]
+
+    def add_farthest(leds: np.ndarray, most: int) -> None:
+        for _ in range(min(most, len(np.setdiff1d(leds, chosen)))):
+            chosen.append(int(leds[distances[chosen][:, leds].min(0).argmax()]))
+
+    # Oblique bright-field frames show the slow phase, and calibration finds the board and the exposures from them.
+    add_farthest(np.flatnonzero(radii < 1), count // FRAMES_PER_OBLIQUE)
+    fixed, dark = len(chosen), np.flatnonzero(radii >= 1)
+    add_farthest(dark, count - len(chosen))
+    for _ in range(10):  # each dark one moves to the middle of the LEDs that it stands for
+        nearest = distances[chosen][:, dark].argmin(0)
+        for n in range(fixed, len(chosen)):
+            group = dark[nearest == n]
             chosen[n] = int(group[(distances[np.ix_(group, group)] ** 2).sum(1).argmin()]) if len(group) else chosen[n]
-    return np.unique(candidates[chosen])
+    add_farthest(np.arange(len(radii)), count - len(chosen))
+    return chosen
 
 
 def thinned(stack: Stack, count: int = 37) -> Stack:
