@@ -1,25 +1,29 @@
-"""The cDIP-LO paper's table 1, and its real-data and USAF checks: python benchmarks/cdip.py [table] [usaf] [real]
+"""The cDIP-LO paper's table 1, and our further checks: python benchmarks/cdip.py [table] [usaf] [real] [field]
 
 In the table every method gets the stated setup and one thread. `gradient` and cDIP-O get cDIP-LO's processor time.
 """
 
 import argparse
+import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import astuple
+from dataclasses import astuple, replace
+from functools import partial
 from multiprocessing import get_context
 from unittest.mock import patch
 
 import numpy as np
 import torch
 from common import field_of, one_tile, picture, real_stack, scored, timed
+from field import write_field
 from pairs import make_case, pair, spread, written
 from scipy.ndimage import map_coordinates
 
-from napari_fpm import reconstruct, stack_from_array, thinned
+from napari_fpm import open_stack, reconstruct, stack_from_array, thinned
 from napari_fpm.learning.lessons import full_rings
 from napari_fpm.methods import METHODS
 from napari_fpm.methods.base import measured
+from napari_fpm.optics.forward import measured_band
 from napari_fpm.optics.setup import LedTable
 from napari_fpm.quality.scores import score
 from napari_fpm.simulation import specimens
@@ -54,7 +58,9 @@ def one_pair(number):
         runs["cDIP-LO"] = run(tiles, "cdip-lo")
         seconds = runs["cDIP-LO"][1]
         runs["cDIP-O"] = run_for(seconds, tiles, "cdip-o", 3, 9)
-        runs["gradient"] = run_for(seconds, tiles, "gradient", 14, 70)
+        runs["gradient"] = plain, seconds = run_for(seconds, tiles, "gradient", 14, 70)
+        cut = plain.spectrum * measured_band(plain.optics)
+        runs["gradient, cut to the measured band"] = replace(plain, spectrum=cut), seconds
         rows = {}
         for name, (estimate, seconds) in runs.items():
             field, loss = picture(stack, estimate), measured(tiles, estimate).squared_error.mean() / frames[0].size
@@ -126,12 +132,21 @@ def real():
             )
 
 
+def field(side=1024):
+    with written(CASE, 0) as (folder, stack):
+        truth = specimens.tissue((512, 512), stack.setup.microscope.pixel_um / 4, np.random.default_rng(0))
+        wide = open_stack(write_field(stack.setup, truth, side, folder / "field"))
+        started, result = time.monotonic(), reconstruct(wide, threads=2)
+        print(f"{side}² by {result.record.method} on two threads: {time.monotonic() - started:.0f} s", flush=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["table", "usaf", "real"])
+    parser.add_argument("parts", nargs="*", default=["table", "usaf", "real", "field"])
     parser.add_argument("--pairs", type=int, default=20)
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    parts = {"table": partial(table, arguments.pairs, arguments.workers), "usaf": usaf, "real": real, "field": field}
     for part in arguments.parts:
-        table(arguments.pairs, arguments.workers) if part == "table" else {"usaf": usaf, "real": real}[part]()
+        parts[part]()

@@ -1,27 +1,35 @@
 """The shipped networks, their weight files, and training."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from fpm_helpers import MICROSCOPE, SETUP, cells, psnr, stack_of
+from safetensors.torch import save_file
 
 from napari_fpm import FpmError, pipeline, reconstruct, thinned
 from napari_fpm.job import Job
 from napari_fpm.learning import networks
-from napari_fpm.learning.canvas import sparse_rings
-from napari_fpm.learning.lessons import Example, full_rings
+from napari_fpm.learning.examples import flipped
+from napari_fpm.learning.lessons import full_rings
+from napari_fpm.learning.muon import Muon
+from napari_fpm.learning.slots import sparse_rings
 from napari_fpm.learning.training import train
 from napari_fpm.learning.training_job import Trained, TrainingJob
-from napari_fpm.learning.weight_files import SHIPPED, read_card
+from napari_fpm.learning.view import FEATURES
+from napari_fpm.learning.weight_files import CARD_KEY, SHIPPED, read_card
 from napari_fpm.optics.coverage import coverage
 from napari_fpm.optics.geometry import illumination_na
 from napari_fpm.optics.setup import LedTable, Setup
 from napari_fpm.progress import Note
 from napari_fpm.simulation.camera import Camera, simulate
-from napari_fpm.simulation.specimens import tissue
+from napari_fpm.simulation.specimens import bars, tissue
+from napari_fpm.thinning import sparse_frames
 
 # Another wavelength, NA and pixel than any that training sees.
 SPARSE = Setup(
@@ -44,6 +52,14 @@ def test_auto_picks_cdip_for_sparse_frames_and_it_beats_epie(sparse):
     assert (np.subtract(psnr(result, sparse.truth), psnr(plain, sparse.truth)) > 3).all()
 
 
+def test_an_absorbing_sample_is_solved_far_out_of_focus():
+    setup = SPARSE.with_microscope(defocus_um=45)  # half a wave at the pupil's edge
+    target = simulate(setup, bars, (56, 56), Camera(photons=0, gaussian_noise=1e-5), seed=2)
+    plain = reconstruct(stack_of(target.frames, setup), "gradient", calibrate=False, iterations=100)
+    learned = reconstruct(stack_of(target.frames, setup), "cdip-l", calibration=plain.calibration)
+    assert psnr(learned, target.truth)[0] > psnr(plain, target.truth)[0] + 3
+
+
 def test_fitting_an_untrained_network_lowers_the_misfit(sparse):
     stack = stack_of(sparse.frames, SPARSE)
     start = reconstruct(stack, "cdip-o", calibrate=False, iterations=1)
@@ -60,6 +76,15 @@ def test_dmftn_improves_on_its_input_and_gradient_continues_from_it():
     assert (np.subtract(psnr(after, noisy.truth), psnr(before, noisy.truth)) > 1).all()
     continued = reconstruct(stack, "gradient", start="dmftn", calibration=before.calibration)
     assert continued.residual.overall < after.residual.overall
+
+
+def test_threads_that_share_a_network_each_get_their_own_answer():
+    network = networks.trained_network("dmftn", None, torch.device("cpu"))
+    inputs = torch.randn(4, 1, FEATURES, 32, 32, generator=torch.Generator().manual_seed(0))
+    alone = [network(features, None) for features in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(network, [*inputs] * 10, [None] * 40))
+    torch.testing.assert_close(together, alone * 10, rtol=1e-3, atol=1e-4)
 
 
 def test_weights_that_do_not_suit_are_never_used_silently(sparse):
@@ -83,13 +108,41 @@ def test_the_shipped_weights_are_trained_and_small(family, limit_mb):
     assert read_card(path, family).steps > 1000
 
 
-def test_a_turned_example_turns_its_leds_too():
+def _ripple(shape, spread=1.0):
+    count = int(np.prod(shape))
+    return spread * (torch.arange(count, dtype=torch.float64) ** 2 * 0.7 + count).sin().reshape(shape)
+
+
+@pytest.mark.parametrize("family", ["cdip", "dmftn"])
+def test_weights_of_format_1_answer_as_they_did(family, tmp_path):
+    """A real file is large, so the record holds one's card, its shapes, and its answer when filled like this."""
+    stored = json.loads((Path(__file__).parent / "data/weights-1.json").read_text())[family]
+    tensors = {
+        name: (_ripple(shape, np.prod(shape[1:]) ** -0.5 if shape[1:] else 0.3) + name.endswith("running_var")).half()
+        for name, shape in stored["shapes"].items()
+    }
+    save_file(tensors, tmp_path / "old.safetensors", {CARD_KEY: stored["card"]})
+    network = networks.load_network(family, tmp_path / "old.safetensors").eval()
+    features = torch.cat([_ripple([1, 5, 32, 32]), _ripple([1, FEATURES - 5, 32, 32])], 1).float()
+    answer = network(features, _ripple([1, 37, 8, 8]).float()).detach()
+    np.testing.assert_allclose(answer.flatten()[::97], stored["answer"], rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("axis", [-1, -2])
+def test_a_flipped_example_flips_its_leds_too(axis):
     y, x = np.mgrid[-4:5, -4:5]
-    ramp = torch.tensor(2.0 * x + y)
-    for seed in range(16):
-        turned = Example(ramp, ramp, ramp[None], np.array([[2.0, 1.0]])).turned(np.random.default_rng(seed))
-        np.testing.assert_allclose(turned.frames[0], turned.angles[0, 0] * x + turned.angles[0, 1] * y)
+    waves = torch.tensor(np.array([[na_x * x + na_y * y for na_x, na_y in sparse_rings()]]))
+    np.testing.assert_allclose(flipped({"slots": waves}, axis)["slots"], waves, atol=1e-9)
+
+
+def test_the_teacher_has_the_papers_130_leds():
     assert len(np.unique(full_rings().round(6), axis=0)) == 130
+
+
+def test_muon_steps_as_far_along_weak_directions_as_along_strong_ones():
+    kernel, strengths = torch.zeros(4, 4, 1, 1), torch.tensor([1, -0.3, 0.1, -0.03])
+    Muon([kernel]).step([strengths.diag()[..., None, None]], 1.0)
+    np.testing.assert_allclose(kernel[..., 0, 0], (-0.4 * strengths.sign()).diag(), rtol=0.35, atol=1e-6)
 
 
 def test_training_resumes_after_a_cancel_and_its_file_can_be_used(sparse, tmp_path):
@@ -123,6 +176,14 @@ def test_dmftn_fine_tunes_on_a_real_stack(tmp_path):
     assert [event for event in events if isinstance(event, Trained)][-1].validation < 1
 
 
+@pytest.mark.parametrize("height_mm", [25, 90, 900])  # from one bright-field LED to nothing else
+@pytest.mark.parametrize("count", [1, 2, 9, 20])
+def test_thinning_keeps_as_many_frames_as_asked_where_they_fit(count, height_mm):
+    kept = sparse_frames(SETUP.with_illumination(height_mm=height_mm), count)
+    assert 24 in kept
+    assert len(kept) == count or (len(kept) < count and height_mm == 25)
+
+
 def test_thinning_keeps_each_frame_with_its_led_and_most_of_the_aperture():
     setup = SETUP.with_illumination(rows=15, columns=15, height_mm=90, rotation_deg=7, order="spiral")
     few = thinned(stack_of(np.arange(225.0)[:, None, None] * np.ones((16, 16)), setup), 37)
@@ -130,4 +191,5 @@ def test_thinning_keeps_each_frame_with_its_led_and_most_of_the_aperture():
     assert len(kept) == 37
     assert 0 in kept
     np.testing.assert_allclose(illumination_na(few.setup), illumination_na(setup)[kept])
+    assert coverage(few.setup).bright.sum() == 5
     assert coverage(few.setup).synthetic_na > 0.85 * coverage(setup).synthetic_na

@@ -8,15 +8,17 @@ import torch
 from napari_fpm.calibration import pose
 from napari_fpm.calibration.probe import SPARSE_SMOOTHING, Probe
 from napari_fpm.methods import epie
-from napari_fpm.methods.base import Estimate, finish
+from napari_fpm.methods.base import Estimate, finish, residual
 from napari_fpm.methods.fit import fit
 from napari_fpm.methods.options import EpieOptions
+from napari_fpm.methods.settle import as_absorber
 from napari_fpm.methods.unknowns import Unknowns
 from napari_fpm.methods.weights import reweighted
 from napari_fpm.optics.forward import Optics
 from napari_fpm.optics.setup import Setup
 
 START = EpieOptions(iterations=4, recover_pupil=False)
+FAR_BETTER = 0.5  # of the sweeps' residual, before a start without phase is taken
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,11 @@ def solve(
         motions=motions if freedom.motions else None,
         leds=tiles.optics.on_edge() | freedom.leds,
     )
+    estimate = finish(epie.solve(tiles, START))
     if probe.sparse:
         unknowns = replace(unknowns, sparse_smoothing=SPARSE_SMOOTHING, slow_phase=False)
-    estimate = finish(epie.solve(tiles, START))
+        absorber = as_absorber(tiles, estimate)
+        estimate = absorber if residual(tiles, absorber) < FAR_BETTER * residual(tiles, estimate) else estimate
     for count in steps:
         estimate = finish(fit(tiles, reweighted(tiles, estimate), unknowns, count))
     return estimate

@@ -14,9 +14,11 @@ class Adam:
 
     @torch.no_grad()
     def step(self, gradients: Sequence[Tensor], rate: float) -> None:
+        """All tensors at once, since a GPU would spend its time starting each one's few operations."""
         self.steps += 1
         first, second = (1 - decay**self.steps for decay in self.decays)
-        for parameter, gradient, mean, square in zip(self.parameters, gradients, self.means, self.squares, strict=True):
-            mean.lerp_(gradient, 1 - self.decays[0])
-            square.lerp_(gradient * gradient, 1 - self.decays[1])
-            parameter.addcdiv_(mean, square.sqrt().add_(1e-12), value=-rate * second**0.5 / first)
+        gradients = list(gradients)
+        torch._foreach_lerp_(self.means, gradients, 1 - self.decays[0])
+        torch._foreach_lerp_(self.squares, torch._foreach_mul(gradients, gradients), 1 - self.decays[1])
+        sizes = torch._foreach_add(torch._foreach_sqrt(self.squares), 1e-12)
+        torch._foreach_addcdiv_(self.parameters, self.means, sizes, -rate * second**0.5 / first)

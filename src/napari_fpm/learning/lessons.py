@@ -1,160 +1,129 @@
 """What each network is trained on, and by which loss."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from napari_fpm.learning import scenes
-from napari_fpm.learning.canvas import Canvas, View, frame_amplitudes, frame_angles, frame_slots, sparse_rings
+from napari_fpm.learning.canvas import fade
+from napari_fpm.learning.examples import CROP_PX, Examples, cropped
 from napari_fpm.learning.networks import applied
+from napari_fpm.learning.slots import sparse_rings
 from napari_fpm.learning.subjects import Subjects
-from napari_fpm.methods import cdip, dmftn
+from napari_fpm.learning.view import View, blurred
+from napari_fpm.methods import cdip, dmftn, gradient
 from napari_fpm.methods.base import finish
 from napari_fpm.optics import forward, layouts
 from napari_fpm.optics.grid import Grid
-from napari_fpm.optics.setup import LedTable, Microscope, Setup
 
-DARK_DRAWN = 17
-
-
-@dataclass(frozen=True)
-class Example:
-    field: Tensor  # (y, x) the rough estimate
-    target: Tensor
-    frames: Tensor | None = None  # (frame, y, x) as `Canvas.frames` gives them
-    angles: np.ndarray | None = None
-
-    def turned(self, rng: np.random.Generator) -> "Example":
-        """One of the eight ways to lay a square down. The LEDs turn with it."""
-        axes, transposed = [axis for axis in (-1, -2) if rng.integers(2)], bool(rng.integers(2))
-
-        def turn(image: Tensor) -> Tensor:
-            return image.flip(axes).mT if transposed else image.flip(axes)
-
-        if self.frames is None or self.angles is None:
-            return Example(turn(self.field), turn(self.target))
-        angles = self.angles * [-1 if axis in axes else 1 for axis in (-1, -2)]
-        return Example(
-            turn(self.field), turn(self.target), turn(self.frames), angles[:, ::-1] if transposed else angles
-        )
+UNSEEN_WEIGHT = 0.04  # of the amplitude, where the camera did not look
+REFERENCE = 0.1  # of the on-axis frame's amplitude
+FROM_THE_START, DESCENDED = 0.15, 0.35  # shares of cDIP's scenes; all but the first begin half solved
+TURNS = 2, 2, 3, 4, 8  # long runs would show one sample so often that the network learns it by heart
+EDGE_RING = slice(37, 43)  # of `full_rings`
 
 
 @dataclass(frozen=True)
 class Lesson(ABC):
     subjects: Subjects
     angles: np.ndarray | None  # (LED, xy) in pupil radii of the one board to train for; any board if None
-    device: torch.device
+    scale: int  # more tiles at once keep a GPU busy
 
-    uses: float = 1.0  # how often an example is shown, on average; making one costs more than learning from it
-
-    @abstractmethod
-    def examples(self, network: nn.Module, rng: np.random.Generator) -> list[Example]: ...
+    uses: ClassVar[float] = 3.0  # how often an example is shown, on average, since making one is costly
 
     @abstractmethod
-    def losses(self, network: nn.Module, batch: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Each example's loss after the network, and before it."""
+    def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
+        """From one scene."""
 
-    def _stacked(self, batch: list[Example]) -> tuple[View, Tensor]:
-        fields, targets = (
-            torch.stack(part).to(self.device) for part in zip(*((e.field, e.target) for e in batch), strict=True)
+    @abstractmethod
+    def _log_error(self, fields: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
+        """(example,) as a logarithm, so that hopeless examples do not drown the ordinary ones."""
+
+    def losses(self, network: nn.Module, batch: Examples) -> Tensor:
+        """(example,) the logarithm of the error after the network over that before it."""
+        view = View(**{name: part for name, part in batch.items() if name != "target"})
+        ramp, seen = fade(CROP_PX, view.known.device), functional.avg_pool2d(view.known, 9, 1, 4)
+        weight = UNSEEN_WEIGHT + (1 - UNSEEN_WEIGHT) * seen * ramp * ramp[:, None]
+        after, before = (
+            self._log_error(field / view.level, batch["target"] / view.level, weight)
+            for field in (view.corrected(applied(network, view)), view.field)
         )
-        return View.of(fields), targets
+        return after - before
 
 
-@dataclass(frozen=True)
 class CdipLesson(Lesson):
     """The network sees the sparse frames; the loss compares amplitudes under 130 LEDs, never the objects."""
 
-    uses: float = 10.0
+    def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
+        """From a few turns of the method, so that the network learns from estimates that it has shaped itself."""
+        angles = scenes.sparse_angles(rng) if self.angles is None else self.angles
+        noise = 10 ** rng.uniform(-6.5, -2.6, self.scale)
+        scene, truth = scenes.make_scene(angles, rng.uniform(2.4, 4.6), self.subjects, noise, rng), None
+        kind = rng.random()
+        start = cdip.rough(scene.tiles) if kind < FROM_THE_START else scene.half_solved(rng)
+        if kind > 1 - DESCENDED:  # the gradient stage leaves errors of its own kind
+            descended = finish(gradient.ease_off(scene.tiles, start, [(10 ** rng.uniform(-4.8, -3.6), 45)]))
+            start = replace(start, spectrum=descended.spectrum)
+        for turn in cdip.turns(network, scene.tiles, start, rng.choice(TURNS), int(rng.integers(6, 20))):
+            truth = scene.truth(turn.canvas) if truth is None else truth
+            yield cropped(turn.view, truth, rng)
 
-    def examples(self, network: nn.Module, rng: np.random.Generator) -> list[Example]:
-        """From each pass of the method, so that the network also learns from estimates that it has shaped itself."""
-        setup = scenes.random_setup(scenes.sparse_angles(rng) if self.angles is None else self.angles, rng)
-        scene = scenes.make_scene(setup, self.subjects, 4, float(10 ** rng.uniform(-7, -3.2)), rng)
-        tiles, found = scene.tiles, []
-        amplitudes, angles = frame_amplitudes(tiles), frame_angles(tiles)
-        estimate = finish(cdip.rough_estimate(tiles))
-        for number in range(int(rng.integers(2, 5))):
-            if number:
-                estimate = finish(
-                    cdip.settled(tiles, cdip.corrected(network, tiles, estimate), number, rng.random() < 0.6)
-                )
-            canvas = Canvas(estimate, scenes.UPSAMPLING)
-            parts = zip(canvas.whole[canvas.inside], scene.sample, canvas.frames(amplitudes), angles, strict=True)
-            found += [Example(field.clone(), sample.clone(), frames, seen) for field, sample, frames, seen in parts]
-        return found
+    def _log_error(self, fields: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
+        errors = (self._amplitudes(fields * weight) - self._amplitudes(targets * weight)).square().mean((2, 3))
+        # Slow phase shows on the pupil's edge alone, and its error would drown that of the detail.
+        slow = errors[:, EDGE_RING].mean(1)
+        detail = (errors[:, : EDGE_RING.start].sum(1) + errors[:, EDGE_RING.stop :].sum(1)) / errors.shape[1]
+        return 0.5 * (detail + 5e-7).log() + 0.5 * (slow + 2e-5).log()
 
-    def losses(self, network: nn.Module, batch: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        view, samples = self._stacked(batch)
-        slots = torch.stack(
-            [frame_slots(e.frames, e.angles) for e in batch if e.frames is not None and e.angles is not None]
-        )
-        corrected = view.corrected(applied(network, view.features(), slots))
-        # The bright frames always, and a random few of the others standing in for the rest: the same mean, for less.
-        bright = np.hypot(*full_rings().T) < 1
-        leds = np.r_[np.flatnonzero(bright), rng.choice(np.flatnonzero(~bright), DARK_DRAWN, replace=False)]
-        shares = view.level.new_tensor(np.where(bright[leds], 1, (~bright).sum() / DARK_DRAWN) / len(bright))
-        measured = self._amplitudes(samples / view.level, leds)
-        after, before = (
-            (self._amplitudes(field, leds) - measured).square().mean((2, 3)) @ shares
-            for field in (corrected / view.level, view.field)
-        )
-        return after, before
-
-    def _amplitudes(self, fields: Tensor, leds: np.ndarray) -> Tensor:
-        grid, lenses, corners = self._teacher
-        boxes = forward.crop_boxes(grid, forward.to_spectrum(fields), corners[:, leds].expand(len(fields), -1, -1))
-        seen = torch.fft.ifft2(boxes * lenses[:, leds], s=(32, 32), norm="forward")
-        return ((seen * seen.conj()).real + 1e-5).sqrt()
+    def _amplitudes(self, fields: Tensor) -> Tensor:
+        indices, lenses = self._teacher
+        boxes = forward.crop_boxes(forward.to_spectrum(fields), indices.expand(len(fields), -1, -1, -1)) * lenses
+        # A dark frame alone would reward made-up texture of the right strength. A little direct light exposes it.
+        seen = torch.fft.ifft2(boxes + REFERENCE * boxes[:, :1], s=(32, 32), norm="forward")
+        return (seen.real**2 + seen.imag**2 + 1e-5).sqrt()
 
     @cached_property
-    def _teacher(self) -> tuple[Grid, Tensor, Tensor]:
-        """The 130 LEDs' pupils over a window taken as periodic, which wraps the sample and the estimate alike."""
-        microscope = Microscope(
-            wavelength_um=scenes.WAVELENGTH_UM, objective_na=scenes.NA, magnification=1, camera_pixel_um=scenes.PIXEL_UM
-        )
-        setup = Setup(microscope=microscope, illumination=LedTable(angles_na=(scenes.NA * full_rings(0.93)).tolist()))
-        side = scenes.WINDOW[0]
-        grid = replace(Grid.around(setup, (side - 16,) * 2), spectrum=(side * scenes.UPSAMPLING,) * 2)
-        optics = forward.Optics.at(setup, grid, [np.zeros(2)], self.device)
+    def _teacher(self) -> tuple[Tensor, Tensor]:
+        """The 130 LEDs' places and pupils, over a crop taken as periodic."""
+        setup, side = scenes.plain_setup(full_rings(0.93), 3), CROP_PX // 3
+        grid = replace(Grid.around(setup, (side - 16,) * 2), spectrum=(CROP_PX, CROP_PX))
+        optics = forward.Optics.at(setup, grid, [np.zeros(2)], self.subjects.device)
         corners, fractions = optics.placement()
-        return grid, optics.aperture(fractions), corners
+        return forward.box_indices(grid, corners), optics.aperture(fractions)
 
 
-@dataclass(frozen=True)
 class DmftnLesson(Lesson):
     """Mean squared error of intensity and phase."""
 
-    uses: float = 3.0
+    uses = 6.0
 
-    def examples(self, network: nn.Module, rng: np.random.Generator) -> list[Example]:
-        setup = scenes.random_setup(scenes.dense_angles(rng) if self.angles is None else self.angles, rng)
-        scene = scenes.make_scene(setup, self.subjects, 4, float(10 ** rng.uniform(-4.5, -2.3)), rng)
-        canvas = Canvas(dmftn.synthesis(scene.tiles), scenes.UPSAMPLING)
-        return [
-            Example(field.clone(), truth.clone())
-            for field, truth in zip(canvas.whole[canvas.inside], scene.truth, strict=True)
-        ]
+    def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
+        angles = scenes.dense_angles(rng) if self.angles is None else self.angles
+        noise = 10 ** rng.uniform(-4.6, -2.3, 2 * self.scale)
+        scene = scenes.make_scene(angles, rng.uniform(2.8, 5.8), self.subjects, noise, rng)
+        _, canvas, view = dmftn.synthesis(scene.tiles)
+        yield cropped(view, scene.truth(canvas), rng)
 
-    def losses(self, network: nn.Module, batch: list[Example], rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        view, targets = self._stacked(batch)
-        corrected = view.corrected(applied(network, view.features()))
-        return _squared_error(corrected / view.level, targets / view.level), _squared_error(
-            view.field, targets / view.level
-        )
+    def _log_error(self, fields: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
+        """The phase's offset is free, and its error is measured along a chord, which is blind to wrapping."""
+        products = fields * targets.conj()
+        units = products / (products.abs() + 0.008)
 
+        def around(offset: Tensor) -> Tensor:
+            return (units - units.abs() * offset / (offset.abs() + 1e-3)).abs()
 
-def _squared_error(fields: Tensor, targets: Tensor) -> Tensor:
-    """The phase's offset is free, and its error is measured along a chord, which is blind to wrapping."""
-    products = fields * targets.conj()
-    units = products / (products.abs() + 0.02)
-    mean = units.mean((1, 2), keepdim=True)
-    phase = (units - units.abs() * mean / (mean.abs() + 1e-6)).abs().square()
-    return ((fields.abs().square() - targets.abs().square()).square() + 0.7 * phase).mean((1, 2))
+        intensity = fields.abs().square() - targets.abs().square()
+        # Slow phase would drown the detail of the phase, so that has a term of its own.
+        errors = intensity, around((units * weight).mean((1, 2), keepdim=True)), around(blurred(units, 6))
+        logs = [((error * weight).square().mean((1, 2)) + 5e-5).log() for error in errors]
+        return 0.5 * logs[0] + 0.25 * logs[1] + 0.25 * logs[2]
 
 
 def full_rings(innermost: float = 0.7) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Making, loading and saving the networks."""
 
+import re
 import threading
 from functools import lru_cache
 from pathlib import Path
@@ -11,29 +12,37 @@ from torch import Tensor, nn
 from napari_fpm.errors import FpmError
 from napari_fpm.learning.fusion import FusionNet
 from napari_fpm.learning.unet import UNet
-from napari_fpm.learning.weight_files import CARD_KEY, Card, Family, read_card, weights_path
+from napari_fpm.learning.view import FEATURES, View
+from napari_fpm.learning.weight_files import CARD_KEY, Card, Family, Size, read_card, weights_path
 from napari_fpm.mosaic.files import atomically
 
 _SEEDING = threading.Lock()
 
 
-def new_network(family: Family, seed: int = 0) -> nn.Module:
+def new_network(family: Family, size: Size, seed: int = 0) -> nn.Module:
     with _SEEDING, torch.random.fork_rng([]):  # other plugins share torch's generator
         torch.default_generator.manual_seed(seed)
-        network = UNet() if family == "cdip" else FusionNet()
+        network = UNet(size) if family == "cdip" else FusionNet(size)
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def load_network(family: Family, path: Path) -> nn.Module:
-    read_card(path, family)
-    network = new_network(family)
+    card = read_card(path, family)
+    network = new_network(family, card.size)
+    tensors = {name: value for name, value in load_file(path).items() if not name.startswith("adam.")}
     try:
-        network.load_state_dict(
-            {name: value for name, value in load_file(path).items() if not name.startswith("adam.")}
-        )
-    except RuntimeError:
+        network.load_state_dict(_from_format_1(tensors) if card.format_version == 1 else tensors)
+    except (KeyError, RuntimeError):
         raise FpmError(f"The weights in {path.name} do not fit the {family} network. Train them again.") from None
     return network
+
+
+def _from_format_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Its lone blocks become sequences of one, it ignores the features that it never saw, and its gain is 1."""
+    lone = r"^(bottom|(?:en|de)coders\.\d)\.(?=first|second)"
+    tensors = {re.sub(lone, r"\1.0.", name): value for name, value in tensors.items()}
+    added = {"field.weight": (0, 0, 0, 0, 0, FEATURES - 5), "head.0.weight": (0,) * 7 + (4,), "head.0.bias": (0, 4)}
+    return tensors | {name: nn.functional.pad(tensors[name], zeros) for name, zeros in added.items()}
 
 
 def trained_network(family: Family, chosen: Path | None, device: torch.device) -> nn.Module:
@@ -53,9 +62,13 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], card: Card, **metadata:
         file.write(save(plain, {CARD_KEY: card.model_dump_json(), **metadata}))
 
 
-def applied(network: nn.Module, *inputs: Tensor) -> Tensor:
-    """Run in bfloat16 where the hardware has it, which halves the time; emulated, it would be far slower."""
-    device = next(network.parameters()).device
+def half_precision(device: torch.device) -> torch.autocast:
+    """bfloat16 where the hardware has it, which halves the time; emulated, it would be far slower."""
     native = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else torch.cpu._is_avx512_bf16_supported()
-    with torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, native and device.type != "mps"):
-        return network(*(tensor.to(device) for tensor in inputs)).to(inputs[0].device)
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, native and device.type != "mps")
+
+
+def applied(network: nn.Module, view: View) -> Tensor:
+    inputs = view.inputs()
+    with half_precision(view.field.device):
+        return network(*inputs)

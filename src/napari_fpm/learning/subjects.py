@@ -1,19 +1,24 @@
-"""Random samples to train on: pairs of pictures, cells, bar targets and shapes."""
+"""Random samples to train on: pairs of pictures, and drawings."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import imageio.v3 as imageio
 import numpy as np
+import torch
 from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional
 
 from napari_fpm.errors import FpmError
-from napari_fpm.simulation import specimens
-from napari_fpm.simulation.specimens import Shape, unit_range
+from napari_fpm.learning.drawings import drawing
+from napari_fpm.optics import forward
+from napari_fpm.simulation.specimens import unit_range
 
 PICTURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"
 LARGEST_PICTURE_PX = 512  # larger ones are thinned, so that a folder of photographs fits in memory
 MOST_PICTURES = 5000
+DRAWN_SHARE = 0.32
+FRESH_DRAWINGS, MOST_DRAWINGS = 10, 1000
 
 
 def read_pictures(folder: Path) -> list[np.ndarray]:
@@ -33,51 +38,46 @@ def read_pictures(folder: Path) -> list[np.ndarray]:
     return pictures
 
 
-@dataclass(frozen=True)
 class Subjects:
-    pictures: list[np.ndarray]
+    def __init__(self, pictures: list[np.ndarray], device: torch.device) -> None:
+        self.device, self._pictures = device, [torch.from_numpy(picture[None]).to(device) for picture in pictures]
+        self._drawings: list[Tensor] = []
 
-    def __call__(self, shape: Shape, rng: np.random.Generator) -> np.ndarray:
-        """A complex transmission on the networks' grid."""
-        kind = rng.random() if self.pictures else rng.uniform(0.7, 1)
-        if kind < 0.58:
-            absorbing, delaying = self._picture(shape, rng), self._picture(shape, rng)
-        elif kind < 0.7:  # stained tissue delays light where it absorbs
-            absorbing = self._picture(shape, rng)
-            delaying = 1 - absorbing + rng.uniform(0, 0.3) * self._picture(shape, rng)
-        elif kind < 0.82:
-            cells = specimens.tissue(shape, rng.uniform(0.3, 1.3), rng, rng.uniform(0.3, 3))
-            absorbing, delaying = np.abs(cells) ** rng.uniform(1, 6), np.angle(cells)
-        elif kind < 0.88:
-            bars = specimens.bars((2 * shape[0], 2 * shape[1]), 1.0, rng, rng.uniform(2.3, 6)).real
-            top, left = (rng.integers(side // 3, 2 * side // 3) for side in shape)
-            absorbing = unit_range(bars[top : top + shape[0], left : left + shape[1]] ** 2)
-            delaying = (1 - absorbing) * rng.integers(2)
-        else:
-            absorbing = _shapes(shape, rng)
-            delaying = _shapes(shape, rng) if rng.random() < 0.4 else 1 - absorbing
-        depth = rng.uniform(0.7, 0.98) if rng.random() < 0.8 else rng.uniform(0, 0.7)
+    def __call__(self, side: int, pixel: float, rng: np.random.Generator) -> Tensor:
+        """A square complex transmission, whose pixel is this many of the networks'."""
+        depth = rng.uniform(0.7, 0.99) if rng.random() < 0.78 else rng.uniform(0, 0.7)
         radians = rng.choice([rng.uniform(0.6, 1.4), rng.uniform(0, 0.6), rng.uniform(1.4, 5)], p=[0.72, 0.13, 0.15])
-        if radians > 1.4:  # thick samples are smooth, or they would scatter beyond any LED
-            delaying = ndimage.gaussian_filter(delaying, radians / 2)
-        return specimens.transmission(1 - depth + depth * absorbing, radians * delaying)
+        # Thick samples are smooth, or they would scatter beyond any LED.
+        gentle = pixel / max(1, radians / 1.4) ** 0.7
+        if not self._pictures or rng.random() < DRAWN_SHARE:
+            radians = max(radians, rng.uniform(0, 3.2))
+            depth = 1 - 10 ** rng.uniform(-2.3, -1.2) if rng.random() < 0.5 else depth
+            clear, delay = _resampled(self._drawing(rng), side, gentle * rng.uniform(0.7, 1.6), rng)
+        elif rng.random() < 0.18:  # stained tissue delays light where it absorbs
+            clear = self._picture(side, gentle, rng)
+            delay = 1 - clear + rng.uniform(0, 0.3) * self._picture(side, gentle, rng)
+        else:
+            clear, delay = self._picture(side, pixel, rng), self._picture(side, gentle, rng)
+        sign = -1 if rng.random() < 0.1 else 1  # as from a board that is turned by 180°
+        return (1 - depth + depth * clear).sqrt() * forward.phasor(sign * radians * delay)
 
-    def _picture(self, shape: Shape, rng: np.random.Generator) -> np.ndarray:
-        picture = np.rot90(self.pictures[rng.integers(len(self.pictures))], int(rng.integers(4))) / np.float32(255)
-        step = np.exp(rng.uniform(np.log(0.4), np.log(1.2)))
-        start = rng.random(2) * np.maximum(np.subtract(picture.shape, step * np.array(shape)), 0)
-        return ndimage.affine_transform(picture, [step, step], start, shape, order=2, mode="mirror").clip(0, 1)
+    def _picture(self, side: int, pixel: float, rng: np.random.Generator) -> Tensor:
+        picture = self._pictures[rng.integers(len(self._pictures))] / 255
+        return _resampled(picture, side, pixel * np.exp(rng.uniform(np.log(0.5), np.log(1.6))), rng)[0]
+
+    def _drawing(self, rng: np.random.Generator) -> Tensor:
+        """Drawing is slow, so the more there are, the more often one is used again, at another size and angle."""
+        count = len(self._drawings)
+        if count < MOST_DRAWINGS and rng.random() * count < FRESH_DRAWINGS:
+            self._drawings.append(torch.from_numpy(drawing(rng)).to(self.device).half())
+            return self._drawings[-1].float()
+        return self._drawings[rng.integers(count)].float()
 
 
-def _shapes(shape: Shape, rng: np.random.Generator) -> np.ndarray:
-    """Ellipses and rectangles of many sizes on a clear ground."""
-    image, (y, x) = np.ones(shape, np.float32), np.ogrid[: shape[0], : shape[1]]
-    for _ in range(rng.integers(8, 60)):
-        sides = np.exp(rng.uniform(np.log(2), np.log(25)) + rng.normal(0, 0.4, 2))
-        row, column, reach = rng.integers(shape[0]), rng.integers(shape[1]), int(1.5 * sides.max()) + 2
-        rows, columns = slice(max(row - reach, 0), row + reach), slice(max(column - reach, 0), column + reach)
-        turned = (x[:, columns] - column + 1j * (y[rows] - row)) * np.exp(2j * np.pi * rng.random())
-        across = np.stack([turned.real / sides[0], turned.imag / sides[1]])
-        radius = np.linalg.norm(across, np.inf if rng.random() < 0.4 else 2, axis=0)
-        image[rows, columns] += np.clip((1 - radius) * sides.min() + 0.5, 0, 1) * (rng.random() - image[rows, columns])
-    return image.clip(0, 1)
+def _resampled(images: Tensor, side: int, step: float, rng: np.random.Generator) -> Tensor:
+    """(image, side, side) from anywhere in (image, y, x) and its mirror images, upright or at any angle."""
+    turn = step * np.exp(0.5j * np.pi * (rng.integers(4) + rng.random() * rng.integers(2)))
+    place = torch.arange(side, device=images.device) - side / 2
+    points = torch.view_as_real(complex(turn) * (place + 1j * place[:, None]) + complex(*rng.random(2) * 2000))
+    points = torch.stack([points[..., 0] * (2 / images.shape[2]), points[..., 1] * (2 / images.shape[1])], -1)
+    return functional.grid_sample(images[None], points[None], "bicubic", "reflection", False)[0].clamp(0, 1)

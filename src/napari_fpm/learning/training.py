@@ -1,10 +1,11 @@
 """The training loop that both networks share: checkpointed, resumable and cancellable."""
 
 import hashlib
+import math
 import time
-from collections import deque
 from collections.abc import Generator
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,20 +17,21 @@ from torch import nn
 from napari_fpm.errors import Cancelled, FpmError
 from napari_fpm.learning import networks
 from napari_fpm.learning.adam import Adam
+from napari_fpm.learning.examples import Examples, Pool, flipped, joined
 from napari_fpm.learning.fusion import FusionNet
-from napari_fpm.learning.lessons import CdipLesson, DmftnLesson, Example
+from napari_fpm.learning.lessons import CdipLesson, DmftnLesson
+from napari_fpm.learning.muon import Muon
 from napari_fpm.learning.subjects import Subjects, read_pictures
 from napari_fpm.learning.training_job import Trained, TrainingJob
-from napari_fpm.learning.weight_files import Card, read_card, weights_path
+from napari_fpm.learning.weight_files import SIZES, Card, read_card, weights_path
 from napari_fpm.mosaic.engine import default_threads, pick_device, torch_threads
 from napari_fpm.optics.coverage import coverage
-from napari_fpm.progress import Note, Progress, report, watch
+from napari_fpm.progress import Note, Progress, check_cancelled, report, watch
 
-BATCH = 8
-POOL = 1500  # recent examples, from which batches are drawn
-RATE, FINE_TUNING_RATE, WARM_UP_STEPS = 8e-4, 2e-4, 50
+RATE, FINE_TUNING_RATE, WARM_UP_STEPS = 1.5e-3, 5e-5, 100
 REAL_SHARE = 0.25
-VALIDATION_SCENES, VALIDATION_SHARE = 6, 0.03  # of the pictures, set aside
+VALIDATION_SCENES, VALIDATION_TURNS = 6, 3
+VALIDATION_SHARE = 0.03  # of the pictures, set aside
 CHECKPOINT_EVERY_S = 60.0
 # What the random boards of `scenes` span: the reach in pupil radii, and the overlap. cDIP's network is shown a
 # subset of a dense stack.
@@ -50,6 +52,14 @@ def _train(job: TrainingJob) -> Card:
         raise FpmError(f"Cannot write {job.output}: {error.strerror or error}. Check the disk, and repeat.") from error
 
 
+def _sizes(device: torch.device) -> tuple[int, int, int]:
+    """The examples in a batch and in the pool, at about a megabyte each, and the scale of a scene."""
+    if device.type != "cuda":
+        return 8, 1500, 1
+    share = int(np.clip(torch.cuda.get_device_properties(device).total_memory // 10**10, 1, 8))
+    return 8 * share, 1800 * share, 16 * share
+
+
 class _Trainer:
     def __init__(self, job: TrainingJob) -> None:
         self.job, self.device = job, pick_device(job.device)
@@ -59,14 +69,17 @@ class _Trainer:
         order = np.random.default_rng(0).permutation(len(pictures))
         angles = coverage(job.setup).na / job.setup.microscope.objective_na if job.setup else None
         kind = CdipLesson if job.family == "cdip" else DmftnLesson
-        self.lesson = kind(Subjects([pictures[n] for n in order[aside:]]), angles, self.device)
-        self.examiner = kind(Subjects([pictures[n] for n in order[:aside]]), angles, self.device)
-        settings = job.family, job.setup, len(pictures), job.from_scratch, job.start_from, job.seed
+        self.batch, self.capacity, scale = _sizes(self.device)
+        self.lesson = kind(Subjects([pictures[n] for n in order[aside:]], self.device), angles, scale)
+        self.examiner = kind(Subjects([pictures[n] for n in order[:aside]], self.device), angles, 1 + scale // 16)
+        self.network, self.card = self._start(len(pictures))
+        settings = self.card, job.setup, job.from_scratch, job.start_from, job.seed
         self.fingerprint = hashlib.sha256(
             repr((settings, [s.frames.name for s in job.real_stacks])).encode()
         ).hexdigest()
-        self.network, self.card = self._start(len(pictures))
-        self.adam = Adam(list(self.network.parameters()))
+        named = dict(self.network.named_parameters())
+        inner = [name for name in named if named[name].ndim == 4 and not name.startswith(("head", "branches", "fuse"))]
+        self.muon, self.adam = Muon([named.pop(name) for name in inner]), Adam(list(named.values()))
         if job.checkpoint.exists():
             self._resume()
 
@@ -80,15 +93,18 @@ class _Trainer:
                 (max(figures.overlap - 0.15, 0), min(figures.overlap + 0.15, 1)),
             )
         if job.from_scratch:
-            network = networks.new_network(job.family, job.seed)
+            size = SIZES[job.family]
+            network = networks.new_network(job.family, size, job.seed)
             branches = tuple(network.load_imagenet()) if isinstance(network, FusionNet) else ()
             if job.family == "dmftn":
                 report(Note(f"Branches that start from ImageNet weights: {', '.join(branches) or 'none'}."))
         else:
             start = weights_path(job.family, job.start_from)
-            network, branches = networks.load_network(job.family, start), read_card(start, job.family).imagenet_branches
+            network, known = networks.load_network(job.family, start), read_card(start, job.family)
+            size, branches = known.size, known.imagenet_branches
         card = Card(
             family=job.family,
+            size=size,
             reach=reach,
             overlap=overlap,
             steps=0,
@@ -99,7 +115,8 @@ class _Trainer:
         return network.to(self.device), card
 
     def _moments(self) -> dict[str, torch.Tensor]:
-        return {f"adam.{n}": moment for n, moment in enumerate([*self.adam.means, *self.adam.squares])}
+        moments = *self.adam.means, *self.adam.squares, *self.muon.means
+        return {f"adam.{n}": moment for n, moment in enumerate(moments)}
 
     def _resume(self) -> None:
         path = self.job.checkpoint
@@ -144,25 +161,23 @@ class _Trainer:
 
     def _learn(self) -> None:
         job, rng = self.job, np.random.default_rng([self.job.seed, self.card.steps])
-        scenes = min(VALIDATION_SCENES, job.steps or VALIDATION_SCENES)
-        exam = [e for n in range(scenes) for e in self._examples(self.examiner, np.random.default_rng([1, 1, n]))]
-        real = []
-        if job.real_stacks:
+        exam, real = self._exam(), Pool(self.capacity // 2, self.device)
+        for stack in job.real_stacks:
             from napari_fpm.learning.real import real_examples
 
-            real = [example for stack in job.real_stacks for example in real_examples(stack, rng)]
-        pool: deque[Example] = deque(maxlen=POOL)
-        owed, saved, examined = float(4 * BATCH), time.monotonic(), -1.0
+            for examples in real_examples(stack, real.capacity // len(job.real_stacks), rng):
+                real.add(examples)
+        pool, shown = Pool(self.capacity, self.device), 0.0
+        saved, examined = time.monotonic(), -1.0
         while self.done < 1:
             started = time.monotonic()
-            # Until the pool is full, each example would otherwise be seen many times over.
-            owed += BATCH / (self.lesson.uses if len(pool) > POOL // 6 else self.lesson.uses / 3)
-            while owed > 0:
-                fresh = self._examples(self.lesson, rng)
-                pool.extend(fresh)
-                owed -= len(fresh)
-            sources = [real if real and rng.random() < REAL_SHARE else pool for _ in range(BATCH)]
-            loss = self._step([source[rng.integers(len(source))].turned(rng) for source in sources], rng)
+            # Until the pool has filled, each example would otherwise be seen many times over.
+            shown += self.batch / (self.lesson.uses if len(pool) > self.capacity // 8 else 1)
+            while pool.added < shown:
+                self._add_scene(pool, rng)
+            borrowed = rng.binomial(self.batch, REAL_SHARE) if len(real) else 0
+            batch = pool.draw(self.batch - borrowed, rng)
+            loss = self._step(joined([batch, real.draw(borrowed, rng)]) if borrowed else batch, rng)
             minutes = self.card.minutes + (time.monotonic() - started) / 60
             self.card = self.card.replace(steps=self.adam.steps, minutes=minutes)
             validation = None
@@ -176,30 +191,33 @@ class _Trainer:
                 saved = time.monotonic()
 
     @torch.no_grad()
-    def _examples(self, lesson: CdipLesson | DmftnLesson, rng: np.random.Generator) -> list[Example]:
-        return lesson.examples(self.network.eval(), rng)
-
-    def _step(self, batch: list[Example], rng: np.random.Generator) -> float:
-        self.network.train()
-        with torch.enable_grad():
-            after, before = self.lesson.losses(self.network, batch, rng)
-            # Roots, so that hopeless examples do not drown the ordinary ones.
-            loss = (after + 1e-3 * before.mean()).sqrt().sum() / before.sqrt().sum()
-            gradients = torch.autograd.grad(loss, self.adam.parameters, materialize_grads=True)
-        norm = torch.stack([gradient.norm() for gradient in gradients]).norm()
-        if norm.isfinite():
-            rate = RATE if self.job.from_scratch else FINE_TUNING_RATE
-            rate *= min((self.adam.steps + 1) / WARM_UP_STEPS, 1, 2 * (1 - self.done) + 0.01)
-            self.adam.step([gradient / norm.clamp(min=1) for gradient in gradients], rate)
-        return _ratio(after.detach(), before)
+    def _exam(self) -> list[Examples]:
+        count = min(VALIDATION_SCENES, self.job.steps or VALIDATION_SCENES)
+        scenes = (self.examiner.examples(self.network.eval(), np.random.default_rng([1, 1, n])) for n in range(count))
+        return [examples for scene in scenes for examples in islice(scene, VALIDATION_TURNS)]
 
     @torch.no_grad()
-    def _validate(self, exam: list[Example]) -> float:
-        self.network.eval()
-        rng, starts = np.random.default_rng(0), range(0, len(exam), BATCH)
-        losses = [self.lesson.losses(self.network, exam[start : start + BATCH], rng) for start in starts]
-        return _ratio(*(torch.cat(part) for part in zip(*losses, strict=True)))
+    def _add_scene(self, pool: Pool, rng: np.random.Generator) -> None:
+        for examples in self.lesson.examples(self.network.eval(), rng):
+            check_cancelled()
+            pool.add(examples)
 
+    def _step(self, batch: Examples, rng: np.random.Generator) -> float:
+        for axis in -1, -2:
+            batch = flipped(batch, axis) if rng.integers(2) else batch
+        with torch.enable_grad():
+            loss = self.lesson.losses(self.network.train(), batch).mean()
+            parameters, inner = self.muon.parameters + self.adam.parameters, len(self.muon.parameters)
+            gradients = list(torch.autograd.grad(loss, parameters, materialize_grads=True))
+        norm = float(torch.stack(torch._foreach_norm(gradients)).norm())
+        if math.isfinite(norm):
+            rate = self.job.rate or (RATE if self.job.from_scratch else FINE_TUNING_RATE)
+            rate *= min((self.adam.steps + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - self.done) + 0.005)
+            clipped = torch._foreach_div(gradients, max(norm, 1))
+            self.muon.step(clipped[:inner], rate)
+            self.adam.step(clipped[inner:], rate / 2)
+        return math.exp(loss.item())
 
-def _ratio(after: torch.Tensor, before: torch.Tensor) -> float:
-    return float(after.sqrt().sum() / before.sqrt().sum()) ** 2
+    @torch.no_grad()
+    def _validate(self, exam: list[Examples]) -> float:
+        return float(torch.cat([self.lesson.losses(self.network.eval(), batch) for batch in exam]).mean().exp())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from napari_fpm.errors import FpmError
+from napari_fpm.errors import FpmError, refuse_existing
 from napari_fpm.learning.weight_files import Family, read_card, weights_path
 from napari_fpm.optics.setup import Setup
 from napari_fpm.stack import Stack
@@ -24,6 +24,7 @@ class TrainingJob:
     threads: int | None = None
     device: str = "auto"
     overwrite: bool = False
+    rate: float | None = None  # the highest learning rate; a gentle one when fine-tuning if None
 
     @property
     def checkpoint(self) -> Path:
@@ -34,10 +35,11 @@ class TrainingJob:
             raise FpmError(f"There is no network '{self.family}'. Choose cdip or dmftn.")
         if self.output.suffix != ".safetensors":
             raise FpmError(f"End the name {self.output.name} in .safetensors.")
-        if self.output.exists() and not self.overwrite:
-            raise FpmError(f"{self.output} exists already. Choose another name, or ask to overwrite it (--overwrite).")
+        refuse_existing(self.output, self.overwrite)
         if not (self.minutes > 0 and (self.steps is None or self.steps > 0)):
             raise FpmError("Train for a positive number of minutes or steps.")
+        if self.rate is not None and not 0 < self.rate <= 0.01:
+            raise FpmError("Give a learning rate above 0 and at most 0.01, or none.")
         if self.pictures and not self.pictures.is_dir():
             raise FpmError(f"{self.pictures} is not a folder. Give a folder of pictures, or none at all.")
         if self.real_stacks and self.family != "dmftn":

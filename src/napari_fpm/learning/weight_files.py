@@ -2,9 +2,9 @@
 
 import hashlib
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError, model_validator
 from safetensors import SafetensorError, safe_open
 
 from napari_fpm.errors import FpmError
@@ -16,15 +16,43 @@ SHIPPED = Path(__file__).parent.parent / "weights"
 CARD_KEY = "napari_fpm"
 
 
+Count = Annotated[int, Field(ge=1, le=256)]
+
+
+class Size(Model):
+    """Of a U-Net, at a half, a quarter, an eighth and a sixteenth of the canvas."""
+
+    widths: tuple[Count, Count, Count, Count]
+    depths: tuple[Count, Count, Count, Count]  # blocks on the way down, and as many on the way up
+
+
+SIZES = {
+    "cdip": Size(widths=(48, 96, 128, 160), depths=(1, 2, 2, 3)),
+    "dmftn": Size(widths=(48, 80, 112, 128), depths=(1, 2, 2, 2)),
+}
+FORMAT_1_SIZES = {
+    "cdip": Size(widths=(24, 48, 64, 96), depths=(1, 1, 1, 2)),
+    "dmftn": Size(widths=(32, 48, 64, 96), depths=(1, 1, 1, 1)),
+}
+
+
 class Card(Model):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     family: Family
+    size: Size
     reach: Pair  # range of the steepest illumination NA over the objective's
     overlap: Pair
     steps: int
     minutes: float
     pictures: int
     imagenet_branches: tuple[str, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_size(cls, stored: Any) -> Any:
+        if isinstance(stored, dict) and stored.get("format_version") == 1:
+            return {"size": FORMAT_1_SIZES.get(stored.get("family", "")), **stored}
+        return stored
 
     def mismatch(self, setup: Setup) -> str | None:
         """How the setup lies outside what the weights have seen, if it does."""

@@ -39,8 +39,8 @@ METHODS = {
     "auto": Method("auto.solve", options.AutoOptions, 55),
     "epie": Method("epie.solve", options.EpieOptions, 22),
     "gradient": Method("gradient.solve", options.GradientOptions, 140),
-    "cdip-lo": Method("cdip.learned_and_optimized", options.CdipOptions, 3000, "cdip", fits_network=True),
-    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, 200, "cdip"),
+    "cdip-lo": Method("cdip.learned_and_optimized", options.CdipOptions, 1800, "cdip", fits_network=True),
+    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, 280, "cdip"),
     "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, 6000, fits_network=True),
     "dmftn": Method("dmftn.solve", options.DmftnOptions, 25, "dmftn"),
 }

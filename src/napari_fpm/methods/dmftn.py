@@ -4,22 +4,26 @@ from dataclasses import replace
 
 from napari_fpm.learning.canvas import Canvas
 from napari_fpm.learning.networks import applied, trained_network
+from napari_fpm.learning.view import View
 from napari_fpm.methods import epie
-from napari_fpm.methods.base import Estimate, Estimates, Tiles, finish
+from napari_fpm.methods.base import Estimate, Estimates, Tiles, finish, first_guess, measured
 from napari_fpm.methods.options import DmftnOptions, EpieOptions
-from napari_fpm.optics import forward
+from napari_fpm.methods.settle import Settler
 
-
-def synthesis(tiles: Tiles, sweeps: int = 1) -> Estimate:
-    """The network's input."""
-    return finish(epie.solve(tiles, EpieOptions(iterations=sweeps, recover_pupil=False)))
+MARGIN_PX = 8
 
 
 def solve(tiles: Tiles, options: DmftnOptions) -> Estimates:
     network = trained_network("dmftn", options.weights, tiles.measured.device)
-    estimate = synthesis(tiles, options.iterations or 1)
+    estimate, canvas, view = synthesis(tiles, options.iterations or 1)
     yield estimate
-    canvas = Canvas(estimate)
-    spectrum = canvas.spectrum(applied(network, canvas.view.features()))
-    # Whatever the network draws beyond the measured frequencies is its own invention.
-    yield replace(estimate, spectrum=spectrum * forward.measured_band(estimate.optics, margin_px=1), stage="network")
+    yield measured(tiles, canvas.corrected(estimate, view, applied(network, view)))
+
+
+def synthesis(tiles: Tiles, sweeps: int = 1) -> tuple[Estimate, Canvas, View]:
+    """The network's input. Beside it the network sees the bright-field image, and what the frames still ask for."""
+    guess, canvas = first_guess(tiles), Canvas(tiles, MARGIN_PX, with_frames=False)
+    estimate = finish(epie.solve(tiles, EpieOptions(iterations=sweeps, recover_pupil=False), guess))
+    change, squared_error = Settler(tiles, estimate).wanted(estimate.spectrum)
+    estimate = replace(estimate, squared_error=squared_error)
+    return estimate, canvas, canvas.view(estimate, change, guess.spectrum)

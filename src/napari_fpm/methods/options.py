@@ -46,7 +46,7 @@ class DmftnOptions(LearnedOptions):
 
 
 class CdipLearnedOptions(LearnedOptions):
-    """A rough estimate, corrected once by the trained U-Net."""
+    """A rough estimate, corrected by the trained U-Net."""
 
 
 class CdipRandomOptions(Options):
@@ -56,4 +56,4 @@ class CdipRandomOptions(Options):
 class CdipOptions(LearnedOptions):
     """The trained U-Net, fitted to the frames: for few frames with little overlap."""
 
-    polish: bool = Field(True, description="End with the gradient stage on the pixels")
+    polish: bool = Field(True, description="Include the gradient stage on the pixels")

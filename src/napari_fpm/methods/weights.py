@@ -16,8 +16,7 @@ OUTLYING_PIXEL = 3.0  # times the frame's RMS error
 def reweighted(tiles: Tiles, estimate: Estimate, by_noise: bool = True) -> Estimate:
     """Weight down frames that fit much worse than their peers: on the pupil's edge, stray-lit, or misplaced."""
     error, power = mean_squared_error(tiles, estimate), tiles.statistics.power
-    # A frame on the edge has great leverage on slow phase, and is never modelled quite well enough to deserve it.
-    weight = tiles.levels.weight * torch.where(tiles.trust < 1, MOST_WHEN_DOUBTED, 1)
+    weight = trusted_weight(tiles)
     # Among sparse frames no other stands in for one that is weighted down, so it would fit ever worse.
     if not tiles.sparse:
         usual = _median_of_peers(error, power)
@@ -26,6 +25,11 @@ def reweighted(tiles: Tiles, estimate: Estimate, by_noise: bool = True) -> Estim
         if by_noise:  # on real data, bright frames carry the larger errors
             weight = weight * (usual.median(1, keepdim=True).values / usual).clamp(max=1).sqrt()
     return replace(estimate, levels=replace(estimate.levels, weight=weight, limit=OUTLYING_PIXEL * error.sqrt()))
+
+
+def trusted_weight(tiles: Tiles) -> Tensor:
+    """A frame on the edge has great leverage on slow phase, and is never modelled quite well enough to deserve it."""
+    return tiles.levels.weight * torch.where(tiles.trust < 1, MOST_WHEN_DOUBTED, 1)
 
 
 def mean_squared_error(tiles: Tiles, estimate: Estimate) -> Tensor:
