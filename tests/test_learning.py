@@ -52,6 +52,13 @@ def test_auto_picks_cdip_for_sparse_frames_and_it_beats_epie(sparse):
     assert (np.subtract(psnr(result, sparse.truth), psnr(plain, sparse.truth)) > 3).all()
 
 
+def test_the_last_steps_of_cdip_do_not_fit_the_noise():
+    noisy = simulate(SPARSE, tissue, (56, 56), Camera(photons=0, gaussian_noise=1e-3), seed=5)
+    plain = reconstruct(stack_of(noisy.frames, SPARSE), "gradient", calibrate=False)
+    learned = reconstruct(stack_of(noisy.frames, SPARSE), "cdip-lo", calibration=plain.calibration)
+    assert psnr(learned, noisy.truth)[0] > psnr(plain, noisy.truth)[0] - 1
+
+
 def test_an_absorbing_sample_is_solved_far_out_of_focus():
     setup = SPARSE.with_microscope(defocus_um=45)  # half a wave at the pupil's edge
     target = simulate(setup, bars, (56, 56), Camera(photons=0, gaussian_noise=1e-5), seed=2)

@@ -24,7 +24,7 @@ from napari_fpm.optics import forward
 
 MARGIN_PX = 32
 START = EpieOptions(iterations=2, recover_pupil=False)
-SETTLING_STEPS, LAST_STEPS = 8, 30
+SETTLING_STEPS = 8
 TURNS, DENSE_TURNS = 6, 2  # dense frames know the slow phase better than the network does
 # The network's turns, then the least total variation and the steps of a gradient stage.
 COARSE_ROUNDS = (6, 3e-3, 50), (3, 1.5e-3, 50), (3, 8e-4, 50), (3, 4e-4, 60)
@@ -77,7 +77,9 @@ def learned_and_optimized(tiles: Tiles, options: CdipOptions) -> Estimates:
     for estimate in _fit_weights(own, tiles, turn, options, steps, WEIGHT_RATE):
         yield estimate
     if interleaved:
-        yield Settler(tiles, estimate).settled(estimate, LAST_STEPS)
+        # These steps have no prior, so the noisier the frames, the sooner they would fit the noise.
+        steps = int(np.clip(0.35 / float(levels.floor.max()) ** (1 / 3), 2, 30))
+        yield Settler(tiles, estimate).settled(estimate, steps)
     elif options.polish:
         yield from gradient.descend(tiles, estimate, options.replace(iterations=None), 1.0, auto.ROUNDS, auto.TOLERANCE)
 
