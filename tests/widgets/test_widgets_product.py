@@ -17,7 +17,7 @@ from widget_helpers import SETUP
 from napari_fpm import load_setup, stack_from_array
 from napari_fpm.calibration.diagnosis import ESCAPE
 from napari_fpm.learning.training_job import Trained
-from napari_fpm.learning.weight_files import CARD_KEY, Card, read_card
+from napari_fpm.learning.weight_files import CARD_KEY, SIZES, Card, read_card
 from napari_fpm.progress import Note, Progress
 from napari_fpm.samples import load_sample
 from napari_fpm.simulation.presets import preset_setup
@@ -186,7 +186,7 @@ def test_one_click_continues_a_learned_result_and_notes_stay_in_sight(ready, mon
 
     monkeypatch.setattr(reconstruction, "pipeline_events", pretend)
     weights = tmp_path / "mine.safetensors"
-    card = Card(family="dmftn", reach=(0, 9), overlap=(0, 1), steps=1, minutes=1, pictures=0)
+    card = Card(family="dmftn", size=SIZES["dmftn"], reach=(0, 9), overlap=(0, 1), steps=1, minutes=1, pictures=0)
     save_file({}, weights, {CARD_KEY: card.model_dump_json()})
     ui.widget.use_weights("dmftn", weights)
     ui.run()
