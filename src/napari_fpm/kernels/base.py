@@ -6,8 +6,8 @@ With that scale, the curvature along any spectrum pixel is about the weighted nu
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from typing import Protocol, Self
+from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -24,9 +24,6 @@ class Levels:
     gain: Tensor  # the LED's brightness times the exposure
     floor: Tensor  # the noise floor that was added to the measurement
     limit: Tensor  # amplitude error beyond which a pixel counts linearly
-
-    def select(self, frames: np.ndarray) -> Self:
-        return type(self)(*(getattr(self, field.name)[:, frames] for field in fields(self)))
 
     def stacked(self) -> Tensor:
         return torch.stack([self.weight, self.gain, self.floor, self.limit], -1)

@@ -74,10 +74,10 @@ class TorchKernel:
         return Derivatives(torch.stack(misfits).sum(0), torch.cat(squares, 1), *gradients)
 
     def pull(self, optics: Optics, levels: Levels, pupil: Tensor) -> Pull:
-        grid, prepared = optics.grid, []
+        grid, slopes, prepared = optics.grid, optics.slopes(), []
         for chunk in _chunks(np.arange(optics.frame_count)):
             some, frames = optics.select(chunk), self._frames(levels, chunk)
-            indices, lenses = _placed(some, optics.slopes())
+            indices, lenses = _placed(some, slopes)
             lenses, owners = lenses * pupil[:, None], torch.as_tensor(some.frame_of_led, device=pupil.device)
             back = lenses.conj() * (2 * frames.weight * frames.gain / math.prod(grid.samples))[:, owners]
             prepared.append((some, frames, indices, lenses, back, owners))

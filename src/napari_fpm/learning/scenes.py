@@ -14,9 +14,8 @@ from napari_fpm.learning.canvas import PIXELS_PER_RESOLUTION, Canvas
 from napari_fpm.learning.slots import sparse_rings
 from napari_fpm.learning.subjects import Subjects
 from napari_fpm.learning.view import blurred
-from napari_fpm.methods import epie
+from napari_fpm.methods import cdip, epie
 from napari_fpm.methods.base import Estimate, Tiles, finish
-from napari_fpm.methods.options import EpieOptions
 from napari_fpm.optics import forward, geometry, layouts
 from napari_fpm.optics.forward import Optics
 from napari_fpm.optics.grid import BORDER_PX, Grid, blur_px, fft_size
@@ -40,7 +39,7 @@ class Scene:
 
     def half_solved(self, rng: np.random.Generator) -> Estimate:
         """As from late in a reconstruction: a poor estimate, with some of its errors in detail and phase taken out."""
-        optics, poor = self.tiles.optics, finish(epie.solve(self.tiles, EpieOptions(iterations=2, recover_pupil=False)))
+        optics, poor = self.tiles.optics, finish(epie.solve(self.tiles, cdip.START))
         true, field = map(forward.to_field, (forward.spectrum_of_sample(optics, self.sample), poor.spectrum))
         count, grid = len(field), optics.grid
 

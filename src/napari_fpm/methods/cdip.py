@@ -61,27 +61,38 @@ def optimized(tiles: Tiles, options: CdipRandomOptions) -> Estimates:
 
 
 def learned_and_optimized(tiles: Tiles, options: CdipOptions) -> Estimates:
+    network = trained_network("cdip", options.weights, tiles.measured.device)
+    if options.polish and tiles.sparse:
+        yield from _interleaved(network, tiles, options)
+        return
+    for estimate in _turns_then_fit(network, tiles, rough(tiles), TURNS if tiles.sparse else DENSE_TURNS, options):
+        yield estimate
+    if options.polish:
+        yield from gradient.descend(tiles, estimate, options.replace(iterations=None), 1.0, auto.ROUNDS, auto.TOLERANCE)
+
+
+def _interleaved(network: nn.Module, tiles: Tiles, options: Options) -> Estimates:
     """Sparse frames hardly hold slow phase, and a long gradient stage loses it. So the network keeps stepping in."""
-    network, estimate = trained_network("cdip", options.weights, tiles.measured.device), rough(tiles)
-    levels, interleaved = estimate.levels, options.polish and tiles.sparse
-    for count, least, steps in ROUNDS * interleaved:
+    estimate = rough(tiles)
+    for count, least, steps in ROUNDS:
         for turn in turns(network, tiles, estimate, count):
             yield turn.estimate
         # The correction keeps the errors from before it, so the total variation follows the noise, not the network.
         for descended in gradient.ease_off(tiles, turn.corrected(network), [(least, steps)]):
             yield descended
-        estimate = replace(descended, levels=levels)
-    for turn in turns(network, tiles, estimate, 1 if interleaved else TURNS if tiles.sparse else DENSE_TURNS):
+        estimate = replace(descended, levels=estimate.levels)
+    for fitted in _turns_then_fit(network, tiles, estimate, 1, options):
+        yield fitted
+    # These steps have no prior, so the noisier the frames, the sooner they would fit the noise.
+    steps = int(np.clip(0.35 / float(fitted.levels.floor.max()) ** (1 / 3), 2, 30))
+    yield Settler(tiles, fitted).settled(fitted, steps)
+
+
+def _turns_then_fit(network: nn.Module, tiles: Tiles, start: Estimate, count: int, options: Options) -> Estimates:
+    for turn in turns(network, tiles, start, count):
         yield turn.estimate
-    own, steps = copy.deepcopy(network).requires_grad_(), options.iterations or WEIGHT_STEPS
-    for estimate in _fit_weights(own, tiles, turn, options, steps, WEIGHT_RATE):
-        yield estimate
-    if interleaved:
-        # These steps have no prior, so the noisier the frames, the sooner they would fit the noise.
-        steps = int(np.clip(0.35 / float(levels.floor.max()) ** (1 / 3), 2, 30))
-        yield Settler(tiles, estimate).settled(estimate, steps)
-    elif options.polish:
-        yield from gradient.descend(tiles, estimate, options.replace(iterations=None), 1.0, auto.ROUNDS, auto.TOLERANCE)
+    own = copy.deepcopy(network).requires_grad_()
+    yield from _fit_weights(own, tiles, turn, options, options.iterations or WEIGHT_STEPS, WEIGHT_RATE)
 
 
 def rough(tiles: Tiles) -> Estimate:

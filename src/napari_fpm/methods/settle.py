@@ -11,6 +11,7 @@ from napari_fpm.methods.weights import trusted_weight
 from napari_fpm.optics import forward
 
 MOMENTUM = 0.85
+ABSORBER_STEPS = 40
 CLEAREST = 1.03  # amplitude, where a clear slide has 1
 
 
@@ -39,7 +40,7 @@ class Settler:
         return replace(estimate, spectrum=spectrum, squared_error=squared_error, stage="network")
 
 
-def as_absorber(tiles: Tiles, estimate: Estimate, steps: int = 40) -> Estimate:
+def as_absorber(tiles: Tiles, estimate: Estimate) -> Estimate:
     """The best sample that only dims the light. It starts gray: out of focus, the bright frame's contrast misleads."""
     carrier = tiles.optics.carrier(tiles.optics.grid.spectrum)
 
@@ -47,4 +48,6 @@ def as_absorber(tiles: Tiles, estimate: Estimate, steps: int = 40) -> Estimate:
         return forward.to_spectrum((forward.to_field(spectrum) * carrier.conj()).real.clamp(0, CLEAREST) * carrier)
 
     gray = forward.to_field(estimate.spectrum).abs().mean((1, 2), keepdim=True) * carrier
-    return Settler(tiles, estimate).settled(replace(estimate, spectrum=forward.to_spectrum(gray)), steps, dimming)
+    return Settler(tiles, estimate).settled(
+        replace(estimate, spectrum=forward.to_spectrum(gray)), ABSORBER_STEPS, dimming
+    )
