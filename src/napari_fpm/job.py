@@ -14,10 +14,12 @@ from napari_fpm.io.stacks import require_setup
 from napari_fpm.methods import make_options
 from napari_fpm.methods.choice import Choice, choose
 from napari_fpm.model.calibration import Calibration
+from napari_fpm.model.setup import Microscope
 from napari_fpm.model.stack import COLOURS, Stack
 
 SMALLEST_PX = 16
 MOST_DEPTHS = 201
+WIDEST_RESOLUTION_PX = 64  # λ / NA; usual cameras have 2 to 10 pixels to it
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +88,8 @@ class Job:
             raise FpmError(f"Give at most {MOST_DEPTHS} depths, rising in equal steps.")
         if not all(abs(defocus) <= 5000 for defocus in self.defocus_um):
             raise FpmError("A defocus must lie within ±5000 µm.")
+        for stack in self.stacks:
+            self._check_optics(require_setup(stack).microscope)
         if self.threads is not None and self.threads < 1:
             raise FpmError("The number of threads must be at least 1.")
         if self.scheduler and not self.output:
@@ -93,6 +97,19 @@ class Job:
         expected = [require_setup(stack).frame_count for stack in self.series[0]]
         if self.calibrations and [found.setup.frame_count for found in self.calibrations] != expected:
             raise FpmError("The calibration is for other LEDs or colours than these frames. Calibrate them afresh.")
+
+    def _check_optics(self, optics: Microscope) -> None:
+        if optics.resolution_px > min(WIDEST_RESOLUTION_PX, min(self.area.shape) / 2):
+            raise FpmError(
+                f"The objective's finest detail would be {optics.resolution_px:.0f} camera pixels wide, and the limit is "
+                f"{WIDEST_RESOLUTION_PX} or half the region's side. Check the magnification, the NA and the pixel size."
+            )
+        defocus_um = max(map(abs, self.defocus_um or [optics.defocus_um]))
+        if (blur := defocus_um * optics.objective_na / optics.pixel_um) > min(self.frame_shape):
+            raise FpmError(
+                f"A defocus of {defocus_um:g} µm spreads each point over {2 * blur:.0f} pixels, so most of its light "
+                f"misses frames of {min(self.frame_shape)}. Check the defocus and its unit, or give wider frames."
+            )
 
 
 def depth_range(first_um: float, last_um: float, step_um: float) -> tuple[float, ...]:

@@ -28,6 +28,7 @@ from napari_fpm.model.events import Calibrated, Planned
 from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result
 from napari_fpm.mosaic.assemble import Solved, assemble
 from napari_fpm.mosaic.checkpoints import Checkpoints
+from napari_fpm.mosaic.first_look import first_look
 from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
 from napari_fpm.mosaic.solver import TileSolver
@@ -38,7 +39,7 @@ from napari_fpm.quality.doubts import warnings_about
 from napari_fpm.quality.residual import summarize
 from napari_fpm.runs.calibrations import calibration_of
 from napari_fpm.runs.fingerprint import fingerprint
-from napari_fpm.runs.forecast import Forecast, check_room, duration_text, forecast
+from napari_fpm.runs.forecast import Forecast, check_room, duration_text, forecast, learn
 from napari_fpm.runs.workspace import open_workspace, partial_folder
 
 Events = Generator[Event | Outcome, None, None]
@@ -71,7 +72,9 @@ def _reconstruct(job: Job) -> Result:
     if job.choice.method != job.method:
         report(_explain_auto(job, job.choice.method, expected))
     with _started(job) as started:
-        return started.reconstruct(expected.layout, unsuited)
+        if job.previews and (rough := first_look(job.series[0][0], expected.layout, job.look_at)):
+            report(rough)
+        return started.reconstruct(expected, unsuited)
 
 
 def _explain_auto(job: Job, method: str, expected: Forecast) -> Note:
@@ -111,16 +114,18 @@ class _Run:
     instrument: tuple[Calibration, ...]  # by colour: the calibrations that later time points take the microscope from
     solved: dict[Plane, Solved] = field(default_factory=dict)
 
-    def reconstruct(self, layout: Layout, warning: str | None) -> Result:
-        job, choice = self.job, self.job.choice
+    def reconstruct(self, expected: Forecast, warning: str | None) -> Result:
+        job, choice, layout = self.job, self.job.choice, expected.layout
         if choice.network and not job.scheduler:  # before the clock starts, since only the first run pays for it
             report(Progress("Loading the network"))
             trained_network(choice.network, choice.weights, torch.device(self.device))
         started, records, failures = time.monotonic(), [], {}
-        counter = TileCounter()
+        counter, calibrating_s = TileCounter(), 0.0
         for moment in range(layout.times):
             try:
+                calibrating_s -= time.monotonic()
                 frames, calibrations = self.calibrate(moment)
+                calibrating_s += time.monotonic()
             except FpmError as error:  # one unusable time point must not cost the others
                 failures[moment] = error
                 continue
@@ -153,7 +158,10 @@ class _Run:
             failures=tuple(f"Time point {moment}: {error}" for moment, error in failures.items()),
             fingerprint=self.fingerprint,
         )
-        return self._deliver(store, levels, record)
+        result = self._deliver(store, levels, record)
+        if not (failures or counter.resumed or job.scheduler):
+            learn(job, expected, calibrating_s, time.monotonic() - started - calibrating_s)
+        return result
 
     def calibrate(self, moment: int) -> tuple[list[DecodedStack], list[Calibration]]:
         """A time point's colours. Decoded afresh in every run, since scratch frames are not written durably."""
@@ -209,7 +217,11 @@ class _Run:
                         point = geometry.point_um(setup, self.job.frame_shape, row, column)
                         blurs.append(blur_px(setup, geometry.defocus_um(setup, point)))
         binning = math.ceil(1 / coverage(calibrations[0].setup).sampling)
-        return plan_tiles(area, layout.upsampling, max(blurs), binning, any(found.uneven for found in calibrations))
+        small, coarsening = (
+            any(found.uneven for found in calibrations),
+            min(found.setup.coarsening for found in calibrations),
+        )
+        return plan_tiles(area, layout.upsampling, max(blurs), binning, small, coarsening)
 
     def _deliver(self, store: Path, levels: list[Any], record: Record) -> Result:
         output = self.job.output

@@ -1,5 +1,6 @@
 """Run blocking work in a thread, as a generator of the events that it reports. Closing the generator cancels it."""
 
+import itertools
 import queue
 import threading
 from collections.abc import Callable, Generator
@@ -39,9 +40,8 @@ class Note(Event):
 
 class Channel:
     def __init__(self) -> None:
-        self.events: queue.Queue[Event | None] = queue.Queue(
-            16
-        )  # previews are large, so a slow reader holds the work back
+        # Previews are large, so a slow reader holds the work back.
+        self.events: queue.Queue[Event | None] = queue.Queue(16)
         self.cancelled = threading.Event()
 
 
@@ -63,6 +63,12 @@ def report(event: Event) -> None:
         with suppress(queue.Full):
             return listener.events.put(event, timeout=HEARTBEAT_S)
     return None
+
+
+def counting(stage: str, total: int) -> Callable[[object], None]:
+    """A callback that reports one more step of a stage each time."""
+    done = itertools.count(1)
+    return lambda _: report(Progress(stage, next(done), total))
 
 
 def watch(work: Callable[[], Outcome]) -> Generator[Event | Outcome, None, None]:

@@ -11,7 +11,7 @@ from napari_fpm.calibration.exposures import rough_gains
 from napari_fpm.calibration.order import Order
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import move_between, moved
-from napari_fpm.calibration.refine import Hypothesis, Judged, judged, solve
+from napari_fpm.calibration.refine import STEPS, Hypothesis, Judged, judged, solve
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.unknowns import Unknowns
@@ -75,8 +75,8 @@ def rough_board(
     return outcomes[best], rivals[best][1]
 
 
-def tried(patch: Patch, unknowns: Unknowns, setup: Setup) -> Judged:
-    return judged(patch, Hypothesis(setup, rough_gains(patch, setup, patch.inner)), unknowns, patch.inner)
+def tried(patch: Patch, unknowns: Unknowns, setup: Setup, steps: tuple[int, ...] = STEPS) -> Judged:
+    return judged(patch, Hypothesis(setup, rough_gains(patch, setup, patch.inner)), unknowns, patch.inner, steps)
 
 
 def with_far_frames(patch: Patch, found: Hypothesis, chosen: Order, orders: list[Order]) -> tuple[Hypothesis, Order]:

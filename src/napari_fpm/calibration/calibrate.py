@@ -20,6 +20,7 @@ from napari_fpm.calibration.tone import best_tone
 from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model.calibration import Calibration, Response, flipped
+from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import MAX_ZERNIKES, Setup
 from napari_fpm.progress import Progress, report
 
@@ -37,7 +38,6 @@ def calibrate(
     decoded: DecodedStack, stated: Setup, engine: Engine, geometry: bool = True, instrument: Calibration | None = None
 ) -> Calibration:
     """Without `geometry`, the board and the focus are trusted. An `instrument` gives the board and the pupil."""
-    report(Progress("Looking at the frames"))
     start = stated
     if instrument:
         focus = stated.microscope.model_dump(include={"defocus_um", "focus_tilt_um_per_mm"})
@@ -51,7 +51,7 @@ def calibrate(
     with_board = geometry and not instrument
     found = run.checked(run.with_board() if with_board else run.with_focus(), with_board)
 
-    report(Progress("Following the pupil over the field"))
+    _step("Following the pupil over the field", 85)
     patches = [run.patch, *(run.patch.recut(decoded, window=window) for window in run.windows[1:])]
     found, pupils = over_the_field(patches, found, replace(run.unknowns[1], pose=2 * with_board), engine)
     response = run.patch.response if decoded.blank else _with_clear_gaps(run.patch, found)
@@ -88,13 +88,15 @@ class _Calibrating:
     def _look(self, setup: Setup, board: Setup) -> None:
         """Read the frames as `setup` says. The inner ones are those of `board`."""
         decoded, self.survey = self.decoded, survey(self.decoded, setup, self.engine)
-        self.windows = window, *_ = self.survey.informative_windows((PATCH_PX, PATCH_PX), PATCHES_PER_SIDE)
+        self.windows = window, *_ = self.survey.informative_windows(
+            (round(PATCH_PX * setup.coarsening),) * 2, PATCHES_PER_SIDE
+        )
         response, inner = measure_response(decoded, setup, self.survey, window), inner_frames(self.survey, board)
-        seen = window, measure(decoded, setup, response, window), decoded.point_um(setup, window)
+        seen = window, measure(decoded, setup, response, window, setup.coarsening), decoded.point_um(setup, window)
         self.patch = Patch(*seen, setup, response, self.survey.lit > 0.5, inner, not self.geometry)
 
     def with_focus(self) -> Hypothesis:
-        report(Progress("Finding the focus, the pupil and the frames' gains"))
+        _step("Finding the focus, the pupil and the frames' gains", 5)
         patch, setup = self.patch, self.patch.stated
         if self.geometry:
             setup = board.focused(patch, board.bright_frames(self.decoded, self.survey, patch), setup, self.engine)
@@ -102,10 +104,11 @@ class _Calibrating:
         return replace(found, gains=rough_gains(patch, found.setup))
 
     def with_board(self) -> Hypothesis:
-        report(Progress("Finding the board and the focus"))
+        _step("Finding the board and the focus", 5)
         decoded, engine, stated = self.decoded, self.engine, self.patch.stated
         moving = replace(self.unknowns[0], pose=4, radius=True)
         best, order, orders = self._rough_board(moving)
+        _step("Checking the camera's response", 20)
         values = (
             stated.frames.values
             if self.patch.sparse
@@ -116,13 +119,17 @@ class _Calibrating:
             best, order, orders = self._rough_board(moving)
         found = best.guess
 
-        report(Progress("Refining the geometry and the pupil"))
+        _step("Refining the geometry and the pupil", 25)
         patch, self.grounds = self.patch, "stated" if stated.microscope.sign_known else "none"
         if not patch.sparse:
             found = verify.with_true_edge(patch, found, moving, engine)
-            wide = self.survey.area.around(patch.window.center, (WIDE_PATCH_PX, WIDE_PATCH_PX))
+            _step("Finding the sign of the phase", 35)
+            wide = self.survey.area.around(patch.window.center, (round(WIDE_PATCH_PX * stated.coarsening),) * 2)
+            angles = illumination_na(found.setup, patch.point_um + 100)  # off centre, where the curvature shows too
             found, self.grounds = sign.right_way_up(patch.recut(decoded, window=wide), found, order.listed, engine)
-            found = judged(patch, found, moving, patch.inner).guess
+            if not np.allclose(angles, illumination_na(found.setup, patch.point_um + 100)):
+                found = judged(patch, found, moving, patch.inner).guess
+        _step("Finding the exposures", 47)
         found, self.order = board.with_far_frames(patch, found, order, orders)
         return found
 
@@ -137,13 +144,14 @@ class _Calibrating:
 
     def checked(self, rough: Hypothesis, with_board: bool) -> Hypothesis:
         """Refined on all frames that tell anything. Then each kind of correction must earn its place."""
-        report(Progress("Checking each correction"))
+        _step("Refining on all frames", 52)
         patch, engine, stated = self.patch, self.engine, self.patch.stated.microscope
         unknowns = replace(self.unknowns[1], pose=4 * with_board, radius=with_board)
         extras = [replace(unknowns, drift=True)] * self.geometry + [replace(unknowns, leds="all")] * with_board
-        found = judged(patch, with_falloff(patch, rough), unknowns, patch.telling).guess
-        found = verify.enriched(patch, found, unknowns, [] if patch.sparse else extras, engine)
-        found = with_hidden_drift(patch, found) if self.geometry and not patch.sparse else found
+        best = verify.enriched(
+            patch, with_falloff(patch, rough, engine), unknowns, [] if patch.sparse else extras, engine
+        )
+        found = with_hidden_drift(best.guess, best.estimate) if self.geometry and not patch.sparse else best.guess
 
         def as_stated(*keys: str) -> Callable[[Hypothesis], Hypothesis]:
             return lambda guess: replace(guess, setup=guess.setup.with_microscope(**stated.model_dump(include={*keys})))
@@ -156,10 +164,15 @@ class _Calibrating:
         def as_exposed(guess: Hypothesis) -> Hypothesis:
             return replace(guess, gains=np.array(patch.response.gains))
 
+        _step("Checking each correction", 70)
         found = verify.pruned(
             patch, found, [unmoved] * with_board + [as_exposed] * unknowns.gains, patch.telling, engine
         )
         return verify.pruned(patch, found, [as_stated("aberrations_rad"), as_stated("defocus_um")], patch.inner, engine)
+
+
+def _step(stage: str, percent: int) -> None:
+    report(Progress(stage, percent, 100))
 
 
 def _with_clear_gaps(patch: Patch, found: Hypothesis) -> Response:

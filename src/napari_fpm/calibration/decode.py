@@ -1,6 +1,5 @@
 """The first stage: a stack, with its dark and blank frames, decoded once into scratch."""
 
-import itertools
 from pathlib import Path
 
 import dask.array as da
@@ -15,7 +14,7 @@ from napari_fpm.core.region import Region
 from napari_fpm.io.stacks import open_reference
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Stack
-from napari_fpm.progress import Progress, report
+from napari_fpm.progress import counting
 
 CONTEXT_PX = 256  # a smaller region is decoded with this much around it, for calibration to work on
 
@@ -44,8 +43,7 @@ def decode(stack: Stack, setup: Setup, region: Region, folder: Path, engine: Eng
     for kind, frames in {"store": stack.frames, **companions(stack, setup)}.items():
         stores[kind] = FrameStore(folder / kind, area, len(frames), np.dtype(frames.dtype).newbyteorder("="))
         tasks += stores[kind].decoding_tasks(frames)
-    done = itertools.count(1)
-    engine.compute(tasks, lambda _: report(Progress("Reading the frames", next(done), len(tasks))))
+    engine.compute(tasks, counting("Reading the frames", len(tasks)))
     store, mask = stores["store"], stores.pop("mask", None)
     middle = store.read(area.around(area.center, (repairs.WINDOW_PX,) * 2))
     stretches = repairs.stretches(store, stack.frames, middle)

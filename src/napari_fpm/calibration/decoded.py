@@ -1,6 +1,7 @@
 """Camera values in, intensities out: what the user has told us of the camera, applied to any window."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -69,10 +70,14 @@ def bayer_mask(setup: Setup, window: Region) -> np.ndarray:
 
 def filled(frames: np.ndarray) -> np.ndarray:
     """(frame, y, x) with each NaN replaced by the mean of the known pixels nearby."""
-    known = np.isfinite(frames)
-    if known.all():
+    unknown = np.isnan(frames)
+    if not unknown.any():
         return frames
-    values = np.where(known, frames, 0)
-    mean = values.sum((1, 2), keepdims=True) / np.maximum(known.sum((1, 2), keepdims=True), 1)
-    near, share = (ndimage.uniform_filter(part.astype("f4"), (1, 3, 3)) for part in (values, known))
-    return np.where(known, frames, (near + 1e-4 * mean) / (share + 1e-4)).astype(np.float32)
+    values, holes = np.nan_to_num(frames), np.unravel_index(np.flatnonzero(unknown), frames.shape)
+    mean = values.sum((1, 2)) / np.maximum(frames[0].size - np.bincount(holes[0], minlength=len(frames)), 1)
+    total, count = 1e-3 * mean[holes[0]], 1e-3
+    for down, right in product((-1, 0, 1), repeat=2):
+        near = holes[0], (holes[1] + down).clip(0, frames.shape[1] - 1), (holes[2] + right).clip(0, frames.shape[2] - 1)
+        total, count = total + values[near], count + ~unknown[near]
+    values[holes] = total / count
+    return values

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.refine import Hypothesis, judged
+from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.methods.epie import Sweeps
@@ -55,14 +56,13 @@ def rough_gains(patch: Patch, setup: Setup, frames: np.ndarray | None = None) ->
     return stated * factors
 
 
-@torch.no_grad()
-def with_falloff(patch: Patch, guess: Hypothesis) -> Hypothesis:
+def with_falloff(patch: Patch, guess: Hypothesis, engine: Engine) -> Hypothesis:
     """Oblique LEDs are dimmer, by about cos⁴. Weaker detail mimics that so well that a gradient hardly finds it."""
     if guess.setup.multiplexed or patch.sparse:
         return guess
     cosine = np.sqrt(1 - (illumination_na(guess.setup, patch.point_um) ** 2).sum(1))
     trials = [replace(guess, gains=guess.gains * cosine**power) for power in FALLOFFS]
-    errors = [judged(patch, trial, Unknowns(), patch.telling, ()).error for trial in trials]
+    errors = engine.map(lambda trial: judged(patch, trial, Unknowns(), patch.telling, ()).error, trials)
     bend, slope, _ = np.polyfit(FALLOFFS, np.log(errors), 2)
     power = -slope / (2 * bend) if bend > 0 else FALLOFFS[int(np.argmin(errors))]
     power = max(power, 0) if power <= FALLOFFS[-1] else FALLOFFS[1]  # without a minimum, no more than physics suggests

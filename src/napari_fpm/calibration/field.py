@@ -50,7 +50,7 @@ def over_the_field(
 
 def is_uneven(decoded: DecodedStack, patch: Patch, found: Hypothesis, engine: Engine) -> bool:
     """Whether the quarters of a patch are much better explained by a focus and a pupil's shift of their own."""
-    (top, left, height, width), steps = patch.window, (6, 10)
+    (top, left, height, width), steps = patch.window, (3, 8)
     if patch.sparse or patch.focus_known or min(height, width) < 2 * LEAST_QUARTER_PX:
         return False
 
@@ -71,7 +71,7 @@ def _refine_locally(first: Hypothesis, unknowns: Unknowns, patch: Patch) -> Hypo
     if not patch.focus_known:
         start = search.focused(patch, first.setup, reach=LOCAL_FOCUS_REACH)
         guess = judged(patch, replace(first, setup=start.setup), unknowns, patch.inner).guess
-    return judged(patch, guess, unknowns, patch.telling, (6, 10)).guess
+    return judged(patch, guess, unknowns, patch.telling, (3, 7)).guess
 
 
 def _pupil(setup: Setup, point_um: np.ndarray) -> np.ndarray:

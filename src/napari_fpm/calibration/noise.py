@@ -14,6 +14,12 @@ def darkest_quarter(means: np.ndarray) -> np.ndarray:
     return np.argsort(means, kind="stable")[: max(1, len(means) // 4)]
 
 
+def some_pixels(frames: np.ndarray) -> np.ndarray:
+    """(frame, pixel), a few thousand of each. The step is odd, to meet every colour of a Bayer pattern."""
+    step = 1 if min(frames.shape[1:]) < 64 else max(3, min(frames.shape[1:]) // 56 | 1)
+    return frames[:, ::step, ::step].copy().reshape(len(frames), -1)
+
+
 def read_noise(frames: np.ndarray) -> float:
     """Median RMS noise of (frame, y, x), from the corners of their spectra, where the objective passes least."""
     height, width = frames.shape[1:]
@@ -34,8 +40,7 @@ def backgrounds(frames: np.ndarray, noise: float, dark: np.ndarray) -> np.ndarra
     """
     if not dark.any():
         return np.zeros(len(frames), np.float32)
-    step = 3 if min(frames.shape[1:]) >= 64 else 1
-    ordered = np.sort(frames[:, ::step, ::step].reshape(len(frames), -1), axis=1)  # NaN sorts last
+    ordered = np.sort(some_pixels(frames), axis=1)  # NaN sorts last
     last = np.maximum(np.isfinite(ordered).sum(1) - 1, 0)
     low, middle = (np.nan_to_num(ordered[np.arange(len(frames)), (q * last).astype(int)]) for q in (LOW, MIDDLE))
     spreads, lows = _speckle_quantiles()
@@ -54,7 +59,8 @@ def backgrounds(frames: np.ndarray, noise: float, dark: np.ndarray) -> np.ndarra
 
 def _darkest_patches(frames: np.ndarray, noise: float) -> np.ndarray:
     """A bound on each background that holds for coarsely quantised or clipped noise too, where quantiles mislead."""
-    patches = torch.nn.functional.avg_pool2d(torch.from_numpy(frames), PATCH_PX).flatten(1)
+    rows = torch.from_numpy(frames).unfold(1, PATCH_PX, PATCH_PX).mean(3)
+    patches = rows.unfold(2, PATCH_PX, PATCH_PX).mean(3).flatten(1)
     return (patches.nanquantile(0.1, 1) + 1.28 * noise / PATCH_PX).nan_to_num(np.inf).numpy()
 
 

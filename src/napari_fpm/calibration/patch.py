@@ -45,7 +45,7 @@ class Patch:
     def recut(self, decoded: DecodedStack, **changes: Any) -> Self:
         """With another window, or another reading of the frames."""
         new = replace(self, **changes)
-        measured = measure(decoded, new.stated, new.response, new.window)
+        measured = measure(decoded, new.stated, new.response, new.window, new.stated.coarsening)
         return replace(new, measured=measured, point_um=decoded.point_um(new.stated, new.window))
 
     @cached_property
@@ -75,8 +75,10 @@ class Patch:
     def physics(self, setup: Setup, frames: np.ndarray | None = None) -> Physics:
         na = geometry.illumination_na(setup, self.point_um)
         na = na if frames is None else na[np.isin(setup.frame_of_led, frames)]
-        room, (height, width) = np.abs(na) + ROOM_TO_MOVE * setup.microscope.objective_na, self.measured.valid.shape[2:]
-        physics = ThinSample.at(setup, (height, width), [self.point_um], room_na=room)
+        room = np.abs(na) + ROOM_TO_MOVE * setup.microscope.objective_na
+        physics = ThinSample.at(
+            setup, self.window.shape, [self.point_um], room_na=room, coarsening=self.stated.coarsening
+        )
         return (physics if frames is None else physics.select(frames)).with_pupil(focus_known=self.focus_known)
 
     def objective(self, physics: Physics, gains: np.ndarray, frames: np.ndarray) -> Objective:
@@ -106,11 +108,8 @@ class Patch:
     def _cost(self, objective: Objective, start: Estimate) -> float:
         """Sparse frames fit almost any geometry; what the wrong one cannot do is fit them with a simple sample."""
         estimate = solve(gradient.easing([(SPARSE_SMOOTHING, 12)], slow_phase=False), objective, start)
-        grid, variation = (
-            objective.physics.grid,
-            total_variation(estimate.physics.render(estimate.spectrum, 2), 1e-3)[0],
-        )
-        per_resolution = 2 * grid.wavelength_um / self.stated.microscope.objective_na / grid.pixel_um
+        variation = total_variation(estimate.physics.render(estimate.spectrum, 2), 1e-3)[0]
+        per_resolution = 2 * self.stated.microscope.resolution_px
         cost = objective.mean_squared_error(estimate).sum() + SPARSE_SMOOTHING * per_resolution * variation
         return float(cost / objective.measurements.variance.sum())
 
@@ -125,7 +124,8 @@ class Patch:
 
     @cached_property
     def _split(self) -> tuple[Measurements, Measurements]:
-        return self.measured.split(HELD_OUT_SHARE, HELD_OUT_PX)
+        held = self.measured.held_out(HELD_OUT_SHARE, HELD_OUT_PX)
+        return self.measured.without(held), self.measured.without(~held)
 
 
 def inner_frames(survey: Survey, setup: Setup) -> np.ndarray:

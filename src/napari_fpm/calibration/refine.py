@@ -1,5 +1,6 @@
 """Gradients through the forward model: from a setup that is roughly right to one that is precise."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -13,11 +14,14 @@ from napari_fpm.inverse import weighting
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.methods import gradient, stages
+from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.wirtinger import as_absorber
 from napari_fpm.model.setup import Setup
+from napari_fpm.physics.fourier import resized
 
 FAR_BETTER = 0.5  # of the sweeps' residual, before a start without phase is taken
 SMOOTHING = 0.15  # of the usual. Total variation weakens fine detail, and the dark frames' gains would make up for it
+STEPS = 6, 12
 MOST_RADIUS_CHANGE = 0.2  # in one fit, whose grid was made for the old radius
 
 
@@ -31,13 +35,22 @@ class Hypothesis:
 class Judged(NamedTuple):
     error: float  # see `Patch.held_out_error`
     guess: Hypothesis
+    estimate: Estimate
 
 
 @torch.no_grad()
 def solve(
-    patch: Patch, guess: Hypothesis, unknowns: Unknowns, frames: np.ndarray, steps: tuple[int, ...] = (8, 16)
+    patch: Patch,
+    guess: Hypothesis,
+    unknowns: Unknowns,
+    frames: np.ndarray,
+    steps: tuple[int, ...] = STEPS,
+    after: Estimate | None = None,
 ) -> Estimate:
-    """From scratch, so that hypotheses compare fairly. Frames are weighted afresh before each run of steps."""
+    """Frames are weighted afresh before each run of steps.
+
+    It starts from scratch, so that hypotheses compare fairly, unless it goes on `after` the fit that gave the guess.
+    """
     physics = patch.physics(guess.setup, frames).with_illumination(drift_px=torch.tensor([guess.drift_px]))
     objective = patch.objective(physics, guess.gains, frames)
     if patch.sparse:
@@ -46,16 +59,30 @@ def solve(
         start = absorber if objective.residual(absorber) < FAR_BETTER * objective.residual(swept) else swept
         descent = gradient.Descent(0, replace(unknowns, slow_phase=None), priors, weigh=weighting.by_pixel)
     else:
-        start = stages.solve(gradient.WARM_UP, objective)
+        if after and after.physics.grid.cell == physics.grid.cell:
+            start = stages.starting_at(objective, resized(after.spectrum, physics.grid.spectrum))
+            start = replace(start, haze=after.haze, squared_error=after.squared_error, stage=after.stage)
+        else:
+            start = stages.solve(warm_up(patch, frames), objective)
         descent = gradient.Descent(0, replace(unknowns, haze=True), partial(gradient.dense_priors, smoothing=SMOOTHING))
     return stages.solve([replace(descent, steps=count) for count in steps], objective, start) if steps else start
 
 
+def warm_up(patch: Patch, frames: np.ndarray) -> Sequence[stages.Stage]:
+    many = len(frames) > 1.5 * len(patch.inner)
+    return (stages.Inner(gradient.WARM_UP), Sweeps(2)) if many else gradient.WARM_UP
+
+
 def judged(
-    patch: Patch, guess: Hypothesis, unknowns: Unknowns, frames: np.ndarray, steps: tuple[int, ...] = (8, 16)
+    patch: Patch,
+    guess: Hypothesis,
+    unknowns: Unknowns,
+    frames: np.ndarray,
+    steps: tuple[int, ...] = STEPS,
+    after: Estimate | None = None,
 ) -> Judged:
     """Refine the unknowns, and measure the error on held-out pixels."""
-    estimate, setup = solve(patch, guess, unknowns, frames, steps), guess.setup
+    estimate, setup = solve(patch, guess, unknowns, frames, steps, after), guess.setup
     before, after = patch.physics(setup, frames), estimate.physics
     if unknowns.aberrations:
         change = float((after.pupil.aberrations - before.pupil.aberrations)[0, 0])
@@ -89,4 +116,4 @@ def judged(
         ratios = fitted[bright] / stated[bright]
         gains[frames] = fitted * (stated > 0) / (ratios[ratios > 0.6 * ratios.max()].mean() if bright.any() else 1)
     drift_x, drift_y = after.illumination.drift_px[0].tolist()
-    return Judged(patch.held_out_error(estimate, frames), Hypothesis(setup, gains, (drift_x, drift_y)))
+    return Judged(patch.held_out_error(estimate, frames), Hypothesis(setup, gains, (drift_x, drift_y)), estimate)

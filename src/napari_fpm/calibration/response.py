@@ -7,6 +7,7 @@ import torch
 from scipy import ndimage
 
 from napari_fpm.calibration import noise
+from napari_fpm.calibration.coarsening import coarsened
 from napari_fpm.calibration.decoded import DecodedStack, filled
 from napari_fpm.calibration.survey import Survey, exposures
 from napari_fpm.core.errors import FpmError
@@ -71,17 +72,16 @@ def clear_level(image: np.ndarray) -> float:
     return float(np.median(near)) if near.size else top
 
 
-def measure(decoded: DecodedStack, setup: Setup, response: Response, window: Region) -> Measurements:
+def measure(decoded: DecodedStack, setup: Setup, response: Response, window: Region, coarsening: float) -> Measurements:
     """Of one tile."""
     raw = decoded.store.read(window)
     values = decoded.intensities(setup, window, raw)
-    values /= np.float32(response.clear)
+    values *= np.float32(1 / response.clear)
     gains = np.array(response.gains, np.float32)
     if decoded.blank:
         _apply_blank(values, decoded.blank_intensities(setup, window) / np.float32(response.clear), response)
 
-    step = 3 if min(window.shape) >= 64 else 1
-    sparse = values[:, ::step, ::step].reshape(len(values), -1)
+    sparse = noise.some_pixels(values)
     means = np.nansum(sparse, 1) / np.maximum(np.isfinite(sparse).sum(1), 1)
     usable = gains > 0
     brightness = (means - means[usable].min() * (means[usable].min() < 0.8 * means.max())) / np.where(usable, gains, 1)
@@ -89,10 +89,14 @@ def measure(decoded: DecodedStack, setup: Setup, response: Response, window: Reg
     background = noise.backgrounds(values, response.noise, dark)
     values -= background[:, None, None]
 
-    measured = Measurements.of(torch.from_numpy(values)[None], response.noise, torch.from_numpy(gains))
-    if response.saturation is not None:
-        measured = replace(measured, saturated=torch.from_numpy(raw >= response.saturation)[None] & measured.valid)
-    return replace(measured, background=torch.from_numpy(background)[None])
+    saturated = raw >= response.saturation if response.saturation is not None else None
+    if coarsening > 1:
+        values, saturated = coarsened(values, saturated, coarsening)
+    measured = Measurements.of(torch.from_numpy(values)[None], response.noise / coarsening, torch.from_numpy(gains))
+    if saturated is not None:
+        measured.signed.numpy()[0][saturated] *= -1
+    black = (sparse == np.fmin.reduce(sparse, 1, keepdims=True)).mean(1, dtype=np.float32)
+    return replace(measured, background=torch.from_numpy(background)[None], black=torch.from_numpy(black)[None])
 
 
 def _apply_blank(values: np.ndarray, blank: np.ndarray, response: Response) -> None:

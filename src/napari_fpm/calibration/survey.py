@@ -13,9 +13,11 @@ from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import Setup
+from napari_fpm.progress import counting
 
 BLOCKS = 64  # along the longer side of a thumbnail
 SAMPLES = 8  # pixels read along each side of a block, at least
+PIXELS_AT_ONCE = 2**19
 UNLIT = 0.03  # of its neighbours' light
 CLIPPED_PIXELS = 8  # so many at the very same highest value means that the camera clipped
 
@@ -73,10 +75,13 @@ def exposures(setup: Setup) -> np.ndarray:
 
 
 def survey(decoded: DecodedStack, setup: Setup, engine: Engine) -> Survey:
-    area = decoded.store.area
+    area, count = decoded.store.area, decoded.store.count
     block = min(max(4, -(-max(area.shape) // BLOCKS)), *area.shape)
-    summaries = engine.map(partial(_summarize, decoded, setup, block), range(decoded.store.count))
-    means, variances, highest, at_highest = (np.array(column) for column in zip(*summaries, strict=True))
+    batches = np.array_split(np.arange(count), min(count, -(-count * area.height * area.width // PIXELS_AT_ONCE)))
+    summaries = engine.map(
+        partial(_summarize, decoded, setup, block), batches, counting("Looking at the frames", len(batches))
+    )
+    means, variances, highest, at_highest = map(np.concatenate, zip(*summaries, strict=True))
     usable = np.isfinite(highest)
     if not usable.any():
         raise FpmError("Every frame is NaN. Check that this is the raw acquisition, and that it was exported whole.")
@@ -110,19 +115,21 @@ def unlit_frames(survey: Survey, setup: Setup, gains: np.ndarray) -> np.ndarray:
 
 
 def _summarize(
-    decoded: DecodedStack, setup: Setup, block: int, frame: int
-) -> tuple[np.ndarray, np.ndarray, float, int]:
-    area, chosen = decoded.store.area, np.array([frame])
-    raw = decoded.store.read(area, chosen)
-    values = decoded.intensities(setup, area, raw, chosen)[0]
-    finite = raw[0][np.isfinite(values)] if raw.dtype.kind == "f" or decoded.defects else raw
-    highest = float(finite.max()) if finite.size else -np.inf
+    decoded: DecodedStack, setup: Setup, block: int, frames: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    area, step = decoded.store.area, max(1, block // SAMPLES - 1) | 1  # odd, to meet every colour of a Bayer pattern
+    raw = decoded.store.read(area, frames)
+    values = decoded.intensities(setup, area, raw, frames)
+    finite = np.where(np.isfinite(values), raw, -np.inf) if raw.dtype.kind == "f" or decoded.defects else raw
+    highest = finite.max((1, 2))
+    at_highest = np.array([np.count_nonzero(frame == top) for frame, top in zip(finite, highest, strict=True)])
     rows, columns = area.height // block, area.width // block
-    values = values[: rows * block, : columns * block]
-    step = max(1, block // SAMPLES - 1) | 1  # odd, to meet every colour of a Bayer pattern
-    values = values.reshape(rows, block, columns, block)[:, ::step, :, ::step].astype(float)
+    values = values[:, : rows * block, : columns * block].reshape(-1, rows, block, columns, block)
+    values = (
+        values[:, :, ::step, :, ::step].swapaxes(2, 3).astype(float, order="C").reshape(len(raw), rows, columns, -1)
+    )
     known = np.isfinite(values)
-    count = np.maximum(known.sum((1, 3)), 1)
-    means = np.where(known, values, 0).sum((1, 3)) / count
-    variances = (np.where(known, values - means[:, None, :, None], 0) ** 2).sum((1, 3)) / count
-    return means, variances, highest, int(np.count_nonzero(finite == highest))
+    count = np.maximum(known.sum(3), 1)
+    means = np.where(known, values, 0).sum(3) / count
+    variances = (np.where(known, values - means[..., None], 0) ** 2).sum(3) / count
+    return means, variances, highest.astype(float), at_highest

@@ -7,13 +7,14 @@ from napari_fpm.calibration.decoded import DecodedStack, filled
 from napari_fpm.calibration.describe import TONES
 from napari_fpm.calibration.noise import read_noise
 from napari_fpm.calibration.patch import Patch
-from napari_fpm.calibration.refine import Judged
+from napari_fpm.calibration.refine import Judged, judged
 from napari_fpm.calibration.response import measure_response
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.unknowns import Unknowns
 
 CLEARLY_BETTER, PROVEN = 0.85, 0.6  # factors on the error of the stated curve, and of one that something backs
+HOPELESS = 3.0  # times the stated curve's doubt after the sweeps, which no gradient makes up
 RARE = 2.0  # and on that of sRGB in more than 8 bits
 # A faint sample fits any curve, given odd exposures. So each factor of e in those counts as this much more error,
 ODD_EXPOSURE = 0.25
@@ -26,7 +27,9 @@ def best_tone(
     def under(values: str) -> Judged:
         setup = patch.stated.with_frames(values=values)
         other = patch.recut(decoded, stated=setup, response=measure_response(decoded, setup, survey, patch.window))
-        return tried(other, unknowns, stated.guess.setup.with_frames(values=values))
+        swept = tried(other, Unknowns(), stated.guess.setup.with_frames(values=values), ())
+        hopeless = doubt(swept) > HOPELESS * doubt(stated)
+        return swept if hopeless else judged(other, swept.guess, unknowns, other.inner, after=swept.estimate)
 
     order = np.flatnonzero(survey.usable)[np.argsort(survey.brightness[survey.usable])]
     dark, bright = (

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial, reduce
+from itertools import compress
 
 import numpy as np
 
@@ -21,22 +23,33 @@ LEAST_MOVE_PX = 0.25  # smaller moves of single LEDs only make up for the coarse
 EDGE_WIDTHS = 0.06, 0.12  # in pupil radii
 STOP_DIRECTIONS, STOP_OFFSET = 6, 0.17  # the starts of a second stop, in pupil radii from the axis
 STOP_WORTH_TRYING = 1.05  # under a sharp edge, a soft one is clearly worse
-STEPS = 6, 10
+STEPS, MORE_STEPS, MANY_MORE_STEPS = (3, 7), (9,), (20,)
+PLAIN_TO_SEE = 1.4  # times the error after the sweeps alone, beyond which no fit is needed to decide
 
 
-def enriched(patch: Patch, found: Hypothesis, unknowns: Unknowns, extras: list[Unknowns], engine: Engine) -> Hypothesis:
+def enriched(patch: Patch, found: Hypothesis, unknowns: Unknowns, extras: list[Unknowns], engine: Engine) -> Judged:
     """Refined by the unknowns, or by the best of some larger sets of them if that is worthwhile."""
-    plain, *richer = engine.map(lambda some: judged(patch, found, some, patch.telling), [unknowns, *extras])
-    step_na, before = max(patch.physics(found.setup).grid.step_na), illumination_na(plain.guess.setup)
+    first = judged(patch, found, unknowns, patch.telling)
+
+    def continued(earlier: Judged, some: Unknowns, steps: tuple[int, ...] = MORE_STEPS) -> Judged:
+        return judged(patch, earlier.guess, some, patch.telling, steps, earlier.estimate)
+
+    if not extras:
+        return continued(first, unknowns)
+    everything = replace(extras[-1], drift=any(some.drift for some in extras))
+    plain, richest = engine.map(partial(continued, first), [unknowns, everything])
+    if richest.error > _margin(patch) * plain.error:
+        return plain
+    plain, *richer = engine.map(partial(continued, plain, steps=MANY_MORE_STEPS), [unknowns, *extras])
+    step_na, before = max(plain.estimate.physics.grid.step_na), illumination_na(plain.guess.setup)
     for some, outcome in sorted(zip(extras, richer, strict=True), key=lambda pair: pair[1].error):
-        moves = np.hypot(*(illumination_na(outcome.guess.setup) - before).T)[
-            np.isin(found.setup.frame_of_led, patch.telling)
-        ]
+        leds = np.isin(found.setup.frame_of_led, patch.telling)
+        moves = np.hypot(*(illumination_na(outcome.guess.setup) - before)[leds].T)
         if outcome.error < _margin(patch) * plain.error and (
             some.leds != "all" or np.median(moves) > LEAST_MOVE_PX * step_na
         ):
-            return enriched(patch, outcome.guess, some, [], engine)
-    return plain.guess
+            return continued(outcome, some, MANY_MORE_STEPS)
+    return plain
 
 
 def pruned(
@@ -47,11 +60,14 @@ def pruned(
     engine: Engine,
 ) -> Hypothesis:
     """With each correction undone that is not worthwhile."""
-    trials = [found, *(undo(found) for undo in undoings)]
-    whole, *undone = engine.map(lambda guess: judged(patch, guess, Unknowns(), frames, STEPS).error, trials)
-    for undo, error in zip(undoings, undone, strict=True):
-        found = found if whole < _margin(patch) * error else undo(found)
-    return found
+    doubted, trials = [*undoings], [found, *(undo(found) for undo in undoings)]
+    for steps, needed in ((), PLAIN_TO_SEE), (STEPS, 1 / _margin(patch)):
+        whole, *undone = engine.map(partial(judged, patch, unknowns=Unknowns(), frames=frames, steps=steps), trials)
+        close = [outcome.error <= needed * whole.error or (patch.sparse and not steps) for outcome in undone]
+        doubted, trials = [*compress(doubted, close)], [found, *compress(trials[1:], close)]
+        if not doubted:
+            break
+    return reduce(lambda guess, undo: undo(guess), doubted, found)
 
 
 def with_true_edge(patch: Patch, found: Hypothesis, unknowns: Unknowns, engine: Engine) -> Hypothesis:

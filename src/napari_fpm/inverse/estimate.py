@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from napari_fpm.physics.fourier import resized
 from napari_fpm.physics.grid import Grid
 from napari_fpm.physics.imaging import Physics
+
+BY_FRAME = "gain", "haze", "weight", "limit", "squared_error"
 
 
 @dataclass(frozen=True)
@@ -25,9 +29,24 @@ class Estimate:
     stage: str = "start"
 
     def select(self, frames: Any) -> Self:
-        names = "gain", "haze", "weight", "limit", "squared_error"
-        chosen: dict[str, Any] = {name: getattr(self, name)[:, frames] for name in names}
+        chosen: dict[str, Any] = {name: getattr(self, name)[:, frames] for name in BY_FRAME}
         return replace(self, physics=self.physics.select(frames), **chosen)
+
+    def narrowed(self, frames: np.ndarray) -> Self:
+        """Of these frames, on a spectrum that is no larger than they need."""
+        physics = self.physics.narrowed(frames)
+        return replace(self.select(frames), physics=physics, spectrum=resized(self.spectrum, physics.grid.spectrum))
+
+    def widened(self, frames: np.ndarray, part: Self) -> Self:
+        """With all that was found in a `narrowed` part."""
+        lights, found = self.physics.illumination, part.physics.illumination
+        na, changed = lights.na.clone(), {name: getattr(self, name).clone() for name in BY_FRAME}
+        na[:, np.isin(lights.frame_of_led, frames)] = found.na
+        for name, values in changed.items():
+            values[:, frames] = getattr(part, name)
+        physics = part.physics.with_pupil(grid=self.physics.grid)
+        physics = replace(physics, illumination=replace(lights, na=na, drift_px=found.drift_px))
+        return replace(part, physics=physics, spectrum=resized(part.spectrum, physics.grid.spectrum), **changed)
 
     def detached(self) -> Self:
         return _zipped(self, self, lambda tensor, _: tensor.detach())
@@ -38,6 +57,14 @@ class Estimate:
 
 
 Estimates = Iterator[Estimate]
+
+
+class Wanted(NamedTuple):
+    """Which derivatives are needed. The fast path leaves the others out."""
+
+    spectrum: bool = True
+    pupil: bool = False
+    leds: bool = False  # their angles, the drift, and the pupil's radius
 
 
 @dataclass(frozen=True)
@@ -53,12 +80,13 @@ class Derivatives:
     na: Tensor
     drift_px: Tensor
     radius_na: Tensor
+    lighting: Tensor  # the curvature along each pixel of the pupil
 
     def by(self, parameters: Sequence[Tensor], estimate: Estimate) -> tuple[Tensor, ...]:
         """The chain rule: the gradient by parameters from which `estimate` was computed under autograd."""
         lights, pupil = estimate.physics.illumination, estimate.physics.pupil
         outputs = estimate.spectrum, pupil.transfer, estimate.gain, estimate.haze, lights.na, lights.drift_px
-        pairs = zip((*outputs, pupil.radius_na), (getattr(self, f.name) for f in fields(self)[2:]), strict=True)
+        pairs = zip((*outputs, pupil.radius_na), (getattr(self, f.name) for f in fields(self)[2:-1]), strict=True)
         live, seeds = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)
         return torch.autograd.grad(live, parameters, seeds)
 

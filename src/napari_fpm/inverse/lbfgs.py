@@ -28,13 +28,13 @@ def minimize(function: Function, x: Tensor, steps: int, tolerance: float = 0.0) 
         trial = x + step
         trial_value, trial_gradient = function(trial)
         better, change = trial_value < value, trial_gradient - gradient
-        curvature = _dot(step, change)
+        curvature = dot(step, change)
         # A step that overshot still teaches the curvature along it.
         useful = (curvature > 0) & curvature.isfinite()
         if not useful.all():
             change = torch.where(useful, change, 0)
         history = [*history[1 - HISTORY :], (step, change, torch.where(useful, 1 / curvature, 0))]
-        scale = torch.where(useful, curvature / _dot(change, change), scale)
+        scale = torch.where(useful, curvature / dot(change, change), scale)
         length = torch.where(better[:, None], (2 * length).clamp(max=1), length / 2)
         if better.all():
             x, value, gradient = trial, trial_value, trial_gradient
@@ -49,7 +49,7 @@ def minimize(function: Function, x: Tensor, steps: int, tolerance: float = 0.0) 
                 return
 
 
-def _dot(a: Tensor, b: Tensor) -> Tensor:
+def dot(a: Tensor, b: Tensor) -> Tensor:
     return torch.dot(a[0], b[0]).reshape(1, 1) if len(a) == 1 else (a * b).sum(1, keepdim=True)
 
 
@@ -57,9 +57,9 @@ def _descent(gradient: Tensor, history: list[tuple[Tensor, Tensor, Tensor]], sca
     """The two-loop recursion."""
     direction, shares = -gradient, []
     for step, change, inverse in reversed(history):
-        shares.append(inverse * _dot(step, direction))
+        shares.append(inverse * dot(step, direction))
         direction.addcmul_(change, shares[-1], value=-1)
     direction *= scale
     for step, change, inverse in history:
-        direction.addcmul_(step, shares.pop() - inverse * _dot(change, direction))
+        direction.addcmul_(step, shares.pop() - inverse * dot(change, direction))
     return direction

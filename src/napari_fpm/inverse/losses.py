@@ -13,8 +13,8 @@ Loss = Callable[[Tensor, Measurements, Tensor], Tensor]
 
 def amplitude_error(predicted: Tensor, measured: Measurements) -> Tensor:
     """Nothing where no pixel was measured, and only a shortfall where the camera saturated."""
-    error = (predicted - measured.amplitude) * measured.valid
-    return torch.where(measured.saturated, error.clamp(max=0), error)
+    error = predicted - measured.amplitude
+    return torch.where(measured.signed > 0, error, error.clamp(max=0))  # "at least 0" says nothing
 
 
 def amplitude_loss(predicted: Tensor, measured: Measurements, limit: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from napari_fpm.inverse.estimate import Derivatives, Estimate
+from napari_fpm.inverse.estimate import Derivatives, Estimate, Wanted
 from napari_fpm.inverse.fused import driver
 from napari_fpm.inverse.losses import Loss, amplitude_error, amplitude_loss
 from napari_fpm.inverse.measurements import Measurements
@@ -36,7 +36,12 @@ class Objective:
     @property
     def fused(self) -> bool:
         """Whether the fused kernel serves. Autograd serves any physics, loss and device."""
-        return type(self.physics) is ThinSample and self.loss is amplitude_loss and self.physics.device.type == "cpu"
+        return (
+            type(self.physics) is ThinSample
+            and self.loss is amplitude_loss
+            and self.physics.device.type == "cpu"
+            and self.physics.grid.window[1] >= 16
+        )
 
     @cached_property
     def doubted(self) -> Tensor:
@@ -53,13 +58,12 @@ class Objective:
     def select(self, frames: np.ndarray) -> Self:
         return replace(self, physics=self.physics.select(frames), measurements=self.measurements.select(frames))
 
-    def differentiate(self, estimate: Estimate) -> Derivatives:
+    def differentiate(self, estimate: Estimate, wanted: Wanted = Wanted()) -> Derivatives:  # noqa: B008
         """The misfit of all frames, without the priors."""
-        frames = np.arange(estimate.gain.shape[1])
         if self.fused:
-            estimate, gradient = estimate.detached(), torch.zeros_like(estimate.spectrum)
-            return driver.visit(self.measurements, estimate, gradient, frames, torch.ones_like(estimate.gain))[0]
-        return self._by_autograd(estimate.detached())
+            gradient = torch.zeros_like(estimate.spectrum) if wanted.spectrum else None
+            return driver.visit(self.measurements, estimate, wanted, gradient)
+        return self._by_autograd(estimate.detached(), wanted)
 
     def predict(self, estimate: Estimate) -> Tensor:
         """(tile, frame, y, x) amplitudes, as the measurements hold them."""
@@ -69,7 +73,7 @@ class Objective:
 
     def checked(self, estimate: Estimate) -> Estimate:
         """The estimate with its errors measured afresh."""
-        return replace(estimate, squared_error=self.differentiate(estimate).squared_error)
+        return replace(estimate, squared_error=self.differentiate(estimate, Wanted(spectrum=False)).squared_error)
 
     def mean_squared_error(self, estimate: Estimate) -> Tensor:
         """(tile, frame), never zero."""
@@ -85,28 +89,58 @@ class Objective:
         count = self.physics.illumination.frame_count
         return np.array_split(np.arange(count), -(-count // FRAMES_AT_ONCE))
 
-    @torch.enable_grad()
-    def _by_autograd(self, estimate: Estimate) -> Derivatives:
+    def _by_autograd(self, estimate: Estimate, wanted: Wanted) -> Derivatives:
         physics, misfits, squares = estimate.physics, [], []
-        pupil, lights = physics.pupil, physics.illumination
-        inputs = estimate.spectrum, pupil.correction, estimate.gain, estimate.haze, lights.na, lights.drift_px
-        leaves = [tensor.detach().requires_grad_() for tensor in (*inputs, pupil.radius_na)]
+        pupil, lights, lighting = physics.pupil, physics.illumination, torch.zeros_like(physics.pupil.correction.real)
+        inputs = (
+            estimate.spectrum,
+            pupil.correction,
+            estimate.gain,
+            estimate.haze,
+            lights.na,
+            lights.drift_px,
+            pupil.radius_na,
+        )
+        needed = wanted.spectrum, wanted.pupil, *[wanted.spectrum] * 2, *[wanted.leds] * 3
+        leaves = [tensor.detach().requires_grad_(bool(need)) for tensor, need in zip(inputs, needed, strict=True)]
         spectrum, correction, gain, haze, na, drift_px, radius_na = leaves
         for chunk in self._chunks:
-            traced = physics.with_illumination(na=na, drift_px=drift_px)
-            traced = traced.with_pupil(correction=correction, radius_na=radius_na)
-            some = replace(estimate, physics=traced, spectrum=spectrum, gain=gain, haze=haze).select(chunk)
-            measured = self.measurements.select(chunk)
-            predicted = _amplitudes(some, measured)
-            misfit = (some.weight * self.loss(predicted, measured, some.limit)).sum(1) / math.prod(physics.grid.cell)
-            misfit.sum().backward()
+            with torch.enable_grad():
+                traced = physics.with_illumination(na=na, drift_px=drift_px)
+                traced = traced.with_pupil(correction=correction, radius_na=radius_na)
+                some, measured = (
+                    replace(estimate, physics=traced, spectrum=spectrum, gain=gain, haze=haze),
+                    self.measurements,
+                )
+                some, measured = (some.select(chunk), measured.select(chunk)) if self._chunks[1:] else (some, measured)
+                waves = some.physics.pupil_waves(spectrum)
+                predicted = _amplitudes(some, measured, waves)
+                misfit = (some.weight * self.loss(predicted, measured, some.limit)).sum(1) / math.prod(
+                    physics.grid.cell
+                )
+                if wanted.spectrum:
+                    misfit.sum().backward()
             misfits.append(misfit.detach())
             squares.append(amplitude_error(predicted.detach(), measured).square().sum((2, 3)))
-        by_spectrum, by_correction, *others = (leaf.grad for leaf in leaves)
-        by_transfer = by_correction / pupil.known.conj()  # type: ignore[arg-type, operator]
-        return Derivatives(torch.stack(misfits).sum(0), torch.cat(squares, 1), by_spectrum, by_transfer, *others)  # type: ignore[arg-type]
+            if wanted.pupil:
+                weights = (some.weight * some.gain.detach())[:, some.physics.illumination.frame_of_led, None, None]
+                lighting += (2 * weights * waves.detach().abs().square()).sum(1)
+        by_spectrum, by_correction, *others = (
+            torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves
+        )
+        found = (
+            torch.stack(misfits).sum(0),
+            torch.cat(squares, 1),
+            by_spectrum,
+            by_correction / pupil.known.conj(),
+            *others,
+        )
+        return Derivatives(*found, lighting / (pupil.transfer.abs().square() + 1e-20))
 
 
-def _amplitudes(estimate: Estimate, measured: Measurements) -> Tensor:
-    light = estimate.gain[..., None, None] * estimate.physics.predict(estimate.spectrum)
-    return (light + (measured.floor + estimate.haze)[..., None, None]).sqrt()
+def _amplitudes(estimate: Estimate, measured: Measurements, waves: Tensor | None = None) -> Tensor:
+    physics = estimate.physics
+    light = physics.predict(estimate.spectrum) if waves is None else physics.frames_from(waves)
+    return torch.addcmul(
+        (measured.floor + estimate.haze)[..., None, None], estimate.gain[..., None, None], light
+    ).sqrt()

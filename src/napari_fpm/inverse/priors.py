@@ -1,7 +1,7 @@
 """What a sample is expected to look like."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property, reduce
 
 import torch
 from torch import Tensor
@@ -9,10 +9,12 @@ from torch import Tensor
 from napari_fpm.physics.fourier import blurred, filtered, gaussian_taps
 
 
-class Prior(ABC):
-    @abstractmethod
+class Prior:
+    """This one expects nothing."""
+
     def differentiate(self, sample: Tensor) -> tuple[Tensor, Tensor]:
         """The (tile,) penalty of a complex (tile, ..., y, x) sample over the cell, and its gradient."""
+        return sample.real.new_zeros(len(sample)), torch.zeros_like(sample)
 
     def stiffness(self, y: Tensor, x: Tensor) -> Tensor | float:
         """(tile, y, x) rough curvature along waves of these radians per pixel. It only speeds the fit."""
@@ -29,14 +31,18 @@ class TotalVariation(Prior):
     slow_phase: Tensor | None = None  # a phasor that is divided out first, so that smooth hills cost nothing
 
     def differentiate(self, sample: Tensor) -> tuple[Tensor, Tensor]:
-        sample = sample if self.slow_phase is None else sample * self.slow_phase.conj()
-        value, gradient = total_variation(sample, self.knee)
+        sample = sample if self.slow_phase is None else sample * self._without_slow_phase
+        value, gradient = total_variation(sample, self.knee, self.weight)
         if self.of_amplitude_too:
             amplitude = (sample * sample.conj()).real.add(1e-6).sqrt_()
-            more, by_amplitude = total_variation(amplitude, self.knee)
+            more, by_amplitude = total_variation(amplitude, self.knee, self.weight)
             value, gradient = value + more, gradient.add_(sample * by_amplitude.div_(amplitude))
-        gradient = gradient if self.slow_phase is None else gradient.mul_(self.slow_phase)
-        return self.weight * value, gradient.mul_(self.weight.view(-1, *[1] * (sample.ndim - 1)))
+        return value, gradient if self.slow_phase is None else gradient.mul_(self.slow_phase)
+
+    @cached_property
+    def _without_slow_phase(self) -> Tensor:
+        assert self.slow_phase is not None
+        return self.slow_phase.conj_physical()
 
     def stiffness(self, y: Tensor, x: Tensor) -> Tensor:
         return (2 * self.weight / self.knee)[:, None, None] * ((y / 2).sin() ** 2 + (x / 2).sin() ** 2)
@@ -76,12 +82,13 @@ class FlatGlass(Prior):
         return weight / 2 * squared * (self._resolution_px * self.SPACING) ** 2 * (-squared * self._blur_px**2).exp()
 
 
-def total_variation(image: Tensor, knee: float) -> tuple[Tensor, Tensor]:
+def total_variation(image: Tensor, knee: float, weight: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
     """Of a real or complex image, with its gradient. Written out, since autograd takes three times as long."""
     down, right = image[..., 1:, :-1] - image[..., :-1, :-1], image[..., :-1, 1:] - image[..., :-1, :-1]
-    size = (down * down.conj()).addcmul_(right, right.conj()).real.add(knee**2).sqrt_()
-    value = (size - knee).flatten(1).mean(1)
-    inverse = size.mul_(size[0].numel()).reciprocal_().to(image.dtype)
+    parts = [torch.view_as_real(step) if image.is_complex() else step[..., None] for step in (down, right)]
+    size = reduce(torch.add, parts[0].square().addcmul_(parts[1], parts[1]).unbind(-1)).add_(knee**2).sqrt_()
+    value, share = weight * (size.flatten(1).mean(1) - knee), weight * size.new_ones(len(size)) / size[0].numel()
+    inverse = torch.div(share.view(-1, *[1] * (image.ndim - 1)), size, out=size).to(image.dtype)
     gradient = torch.zeros_like(image)
     gradient[..., 1:, :-1] = down.mul_(inverse)
     gradient[..., :-1, 1:] += right.mul_(inverse)

@@ -72,7 +72,7 @@ class Parameters:
             "stop": (unknowns.aberrations and start.physics.pupil.stop_na is not None, self._stop),
             "radius": (unknowns.radius, self._radius),
             "pose": (unknowns.pose, self._pose),
-            "leds": (unknowns.leds != "none", self._leds),
+            "leds": (unknowns.leds == "all" or (unknowns.leds == "edge" and start.physics.on_edge.any()), self._leds),
         }
         self.blocks = {name: block() for name, (free, block) in wanted.items() if free}
 
@@ -109,9 +109,7 @@ class Parameters:
         stiffness = self.physics.redundancy(start.weight * start.gain * above_floor) + 0.05
         stiffness = stiffness if self.objective.damping is None else stiffness + 2 * self.objective.damping
         stiffness = stiffness + self._of_priors(*(torch.arange(n) - n // 2 for n in self.physics.grid.spectrum))
-        return Block(
-            per_layer(stiffness.rsqrt(), start.spectrum)[..., None].expand(*start.spectrum.shape, 2).contiguous()
-        )
+        return Block(torch.stack([per_layer(stiffness.rsqrt(), start.spectrum).expand_as(start.spectrum)] * 2, -1))
 
     def _slow_phase(self) -> Block:
         cycles = torch.arange(1, 2 * self.slow_cycles + 2, device=self.noise.device) // 2
@@ -169,7 +167,7 @@ class Parameters:
 
     def _drift(self) -> Block:
         lights, grid = self.physics.illumination, self.physics.grid
-        radians_per_px = 2 * np.pi * grid.pixel_um / grid.wavelength_um * self.physics.pupil.objective_na
+        radians_per_px = grid.radians_per_shift * self.physics.pupil.objective_na
         leverage = self.scattered[:, lights.frame_of_led] * self.noise.new_tensor(lights.moments) ** 2
         return _block(0.03 * radians_per_px**2 * leverage.sum(1, keepdim=True).expand(-1, 2), 0.1 * self.noise[:, None])
 

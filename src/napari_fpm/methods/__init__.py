@@ -7,7 +7,7 @@ Importing this package does not import torch.
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import ValidationError
 
@@ -19,11 +19,20 @@ if TYPE_CHECKING:
     from napari_fpm.methods.stages import Stage
 
 
+class Cost(NamedTuple):
+    """Seconds on one core, for the forecast."""
+
+    per_tile: float
+    per_led: float  # and per pixel of a frame
+    per_spectrum: float  # pixel
+    iterations: int = 650  # that these stand for
+
+
 @dataclass(frozen=True)
 class Method:
     function: str  # module and name within this package
     options: type[Options]
-    passes: float  # typical cost of a tile, in passes over its frames; for the forecast
+    cost: Cost
     network: Literal["cdip", "dmftn"] | None = None  # whose trained weights it needs
     fits_network: bool = False  # to each tile's frames
 
@@ -39,13 +48,15 @@ class Method:
 
 
 METHODS = {
-    "auto": Method("gradient.auto_stages", options.AutoOptions, 170),
-    "epie": Method("epie.stages", options.EpieOptions, 22),
-    "gradient": Method("gradient.stages", options.GradientOptions, 400),
-    "cdip-lo": Method("cdip.learned_and_optimized", options.CdipOptions, 1800, "cdip", fits_network=True),
-    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, 280, "cdip"),
-    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, 6000, fits_network=True),
-    "dmftn": Method("dmftn.stages", options.DmftnOptions, 25, "dmftn"),
+    "auto": Method("gradient.auto_stages", options.AutoOptions, Cost(0.25, 3e-8, 1.5e-6, 60)),
+    "epie": Method("epie.stages", options.EpieOptions, Cost(0.1, 4e-8, 2e-7, 14)),
+    "gradient": Method("gradient.stages", options.GradientOptions, Cost(0.5, 3e-7, 6e-6, 120)),
+    "cdip-lo": Method(
+        "cdip.learned_and_optimized", options.CdipOptions, Cost(2, 2e-6, 2e-5, 60), "cdip", fits_network=True
+    ),
+    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, Cost(0.3, 3e-7, 4e-6), "cdip"),
+    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, Cost(2, 6e-7, 8e-5, 200), fits_network=True),
+    "dmftn": Method("dmftn.stages", options.DmftnOptions, Cost(0.1, 1e-8, 1.5e-6, 8), "dmftn"),
 }
 
 

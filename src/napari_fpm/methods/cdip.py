@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from napari_fpm.inverse.estimate import Estimate, Estimates
+from napari_fpm.inverse.estimate import Estimate, Estimates, Wanted
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.inverse.weighting import unjudged
 from napari_fpm.methods import gradient
@@ -126,7 +126,7 @@ def _fit_weights(
             change = nn.functional.pad(terms * units, (0, pupil.aberrations.shape[1] - 3))
             moved = physics.with_pupil(aberrations=pupil.aberrations + change)
             estimate = replace(shown.corrected(network), physics=moved)
-            found = objective.differentiate(estimate)
+            found = objective.differentiate(estimate, Wanted(pupil=True))
             for parameter, by_parameter in zip(parameters, found.by(parameters, estimate), strict=True):
                 parameter.grad = by_parameter
         yield replace(estimate.detached(), squared_error=found.squared_error)

@@ -35,15 +35,15 @@ def with_slopes(objective: Objective, flat: Estimate) -> Estimate:
     frames = np.flatnonzero(lights.obliquity < REACH * physics.pupil.objective_na)
     measured = objective.measurements.select(frames)
     na = (lights.by_frame(lights.na) / lights.by_frame(torch.ones_like(lights.na)))[:, frames]
-    light = (measured.amplitude**2 - measured.floor[..., None, None]) / measured.gain[..., None, None]
-    light = (light - measured.signal[..., None, None]) * (measured.valid & measured.used[..., None, None])
+    light = measured.signed.square().sub_(measured.power[..., None, None]).mul_(measured.amplitude.sign_())
+    light *= (measured.used / measured.gain)[..., None, None]
     top, left = grid.border
     spectra = torch.fft.rfft2(torch.nn.functional.pad(light, (left, 0, top, 0)), grid.cell)
     y = torch.fft.fftfreq(grid.cell[0], grid.pixel_um, device=physics.device)[:, None]
     x = torch.fft.rfftfreq(grid.cell[1], grid.pixel_um, device=physics.device)
     # Out of focus, each frame shows the sample moved sideways.
     moved = 2 * np.pi * (physics.pupil.aberrations[:, 0, None, None] * na)[..., None, None]
-    spectra = spectra * phasor(moved[:, :, 0] * x) * phasor(moved[:, :, 1] * y)
+    spectra = spectra.mul_(phasor(moved[:, :, 0] * x)).mul_(phasor(moved[:, :, 1] * y))
     along_x, along_y = torch.einsum("tfk,tfyx->ktyx", na.to(spectra.dtype), spectra)
     total, finest = (
         (measured.signal * measured.used).sum(1)[:, None, None],

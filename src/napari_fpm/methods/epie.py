@@ -14,15 +14,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 from torch import Tensor
 
 from napari_fpm.inverse import weighting
-from napari_fpm.inverse.estimate import Estimate, Estimates
+from napari_fpm.inverse.estimate import Derivatives, Estimate, Estimates, Wanted
 from napari_fpm.inverse.fused import driver
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.methods.options import EpieOptions
 from napari_fpm.methods.stages import Stage
 from napari_fpm.physics.fourier import phasor
+from napari_fpm.physics.imaging import Physics
 
 MAX_SWEEPS = 60  # about four times what converging takes
 PAYING = 0.03  # a sweep that lowers the misfit by less has its step halved
@@ -47,13 +49,15 @@ class Sweeps:
     def __call__(self, objective: Objective, estimate: Estimate) -> Estimates:
         estimate = replace(estimate, spectrum=estimate.spectrum.clone(), stage="sweeps")
         step = torch.full_like(estimate.gain[:, 0], self.step)
-        running, last_error = torch.ones_like(step, dtype=torch.bool), None
+        running, last_error, groups = torch.ones_like(step, dtype=torch.bool), None, frame_groups(objective.physics)
         for number in range(self.count or MAX_SWEEPS):
-            error, pupil_change = sweep(objective, estimate, step * running)
-            error, weight = torch.where(running[:, None], error, estimate.squared_error), estimate.weight
+            found = sweep(objective, estimate, groups, step * running)
+            error, weight = torch.where(running[:, None], found.squared_error, estimate.squared_error), estimate.weight
             estimate = replace(estimate, squared_error=error)
             if self.recover_pupil and number + 1 >= SETTLING_SWEEPS:
-                estimate = _with_pupil(estimate, (step * running)[:, None, None] * pupil_change)
+                damping = 0.01 * found.lighting.flatten(1).median(1).values + 1e-20  # for pixels that no light reaches
+                change = -found.transfer / (found.lighting + damping[:, None, None])
+                estimate = _with_pupil(estimate, (step * running)[:, None, None] * change)
             if self.weigh and number > SETTLING_SWEEPS:
                 estimate = self.weigh(objective, estimate)
             if last_error is not None:
@@ -69,30 +73,41 @@ class Sweeps:
                 return
 
 
-def sweep(objective: Objective, estimate: Estimate, step: Tensor) -> tuple[Tensor, Tensor]:
-    """Update the spectrum in place, innermost frame first. A (tile,) step of 1 replaces the amplitude.
+def sweep(objective: Objective, estimate: Estimate, groups: list[np.ndarray], step: Tensor) -> Derivatives:
+    """Update the spectrum in place, a group of frames at a time. A (tile,) step of 1 replaces the amplitude.
 
-    Gives each frame's squared error before its update, and the change of the pupil that the frames ask for.
+    Gives sums over the frames, each from before its update.
     """
-    physics, lights = estimate.physics, estimate.physics.illumination
+    physics = estimate.physics
     # A frame's bright-field LEDs all correct the same frequencies, so they share the step.
-    steps = -step[:, None] / (2 * estimate.gain * lights.by_frame(physics.bright).clamp(min=1))
-    order = np.argsort(lights.obliquity, kind="stable")
+    steps = -step[:, None] / (2 * estimate.gain * physics.illumination.by_frame(physics.bright).clamp(min=1))
     if objective.fused:
-        found, lighting = driver.visit(objective.measurements, estimate, estimate.spectrum, order, steps)
-        error, by_pupil = found.squared_error, found.transfer
-    else:
-        error, by_pupil = torch.zeros_like(estimate.gain), torch.zeros_like(physics.pupil.transfer)
-        lighting = torch.zeros_like(by_pupil.real)
-        for frame in order[:, None]:
-            one = estimate.select(frame)
-            found = objective.select(frame).differentiate(one)
-            seen = one.physics.exit_waves(one.spectrum) * physics.pupil.aperture(one.physics.placement[1])
-            lighting += 2 * (one.weight * one.gain)[..., None] * seen.abs().square().sum(1)
-            estimate.spectrum.add_(steps[:, frame].view(-1, *[1] * (one.spectrum.ndim - 1)) * found.spectrum)
-            error[:, frame], by_pupil = found.squared_error, by_pupil + found.transfer
-    damping = 0.01 * lighting.flatten(1).median(1).values[:, None, None] + 1e-20  # for pixels that no light reaches
-    return error, -by_pupil / (lighting + damping)
+        order = np.concatenate(groups)
+        return driver.visit(objective.measurements, estimate, Wanted(pupil=True), estimate.spectrum, order, steps)
+    error, by_pupil, lighting = torch.zeros_like(estimate.gain), 0, 0
+    for frames in groups:
+        some = estimate.select(frames)
+        some = replace(some, weight=-some.weight * steps[:, frames])
+        found = objective.select(frames).differentiate(some, Wanted(pupil=True))
+        estimate.spectrum.sub_(found.spectrum)
+        error[:, frames], by_pupil, lighting = found.squared_error, by_pupil + found.transfer, lighting + found.lighting
+    return replace(found, squared_error=error, transfer=by_pupil, lighting=lighting)
+
+
+def frame_groups(physics: Physics) -> list[np.ndarray]:
+    """From the axis outwards, each frame after the nearest one within. A GPU takes a group at once: none overlap."""
+    lights = physics.illumination
+    order, na = np.argsort(lights.obliquity, kind="stable"), lights.central_na
+    if len(na) > len(order):
+        return list(order[:, None])
+    na = na[np.argsort(lights.frame_of_led)][order]
+    distances, group = cdist(na, na), np.zeros(len(na), int)
+    overlap = distances < 2.1 * physics.pupil.objective_na + 2 * physics.grid.edge_na
+    for n in range(1, len(na)):
+        taken = np.bincount(group[:n][overlap[n, :n]], minlength=n + 1)
+        after = group[distances[n, :n].argmin()]
+        group[n] = after + taken[after:].argmin()
+    return [order[group == number] for number in range(group.max() + 1)]
 
 
 def _with_pupil(estimate: Estimate, change: Tensor) -> Estimate:

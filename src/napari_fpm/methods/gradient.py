@@ -24,11 +24,12 @@ from napari_fpm.methods import METHODS
 from napari_fpm.methods.centre_of_mass import better_start
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.options import GradientOptions, Options
-from napari_fpm.methods.stages import Stage
+from napari_fpm.methods.stages import Inner, Stage
 from napari_fpm.physics.fourier import blurred, to_field
 
 # The most steps of each round, and the gain per step at which a round ends.
-QUICK, THOROUGH = ((5, 18, 12, 22), 1e-3), ((8, 30, 32, 80, 100), 5e-4)
+QUICK, THOROUGH = ((4, 14, 10, 14), 1e-3), ((8, 30, 32, 80, 100), 5e-4)
+DETAIL_STEPS = 2, 4  # the first round only finds the noise, which sets the second's total variation
 # Each round's strength of the prior on glass, and the change over λ / NA that still counts as flat. It comes late,
 # since the inside of a large cell looks like glass until its slope has grown. Tuned on simulated cells and tissue.
 FLATNESS = None, None, (3, 0.025), (10, 0.01)
@@ -46,7 +47,9 @@ EASING = (2e-3, 50), (1.2e-3, 50), (7e-4, 50), (4e-4, 150), (1.2e-4, 100), (4e-5
 
 
 def auto_stages(options: Options, sparse: bool) -> list[Stage]:
-    return [*WARM_UP, *rounds(options, QUICK)]
+    """The inner frames settle the slow phase and the pupil. All frames then add the detail, which takes few steps."""
+    detail = [Descent(steps, Unknowns(slow_phase=None, haze=True, leds="none")) for steps in DETAIL_STEPS]
+    return [Inner([*WARM_UP, *rounds(options, QUICK)]), Sweeps(1), *detail]
 
 
 def stages(options: GradientOptions, sparse: bool) -> list[Stage]:

@@ -1,7 +1,7 @@
 """A method is a list of stages, each of which takes an estimate further. All start from the bright-field image."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from napari_fpm.physics.fourier import resized, to_field, to_spectrum
 from napari_fpm.progress import check_cancelled
 
 Stage = Callable[[Objective, Estimate], Estimates]
+INNER_REACH, FEWEST_INNER = 1.3, 21  # pupil radii, and frames: the bright ones and a ring of dark ones
 
 
 def run(stages: Iterable[Stage], objective: Objective, start: Estimate | None = None) -> Estimates:
@@ -29,6 +30,25 @@ def solve(stages: Iterable[Stage], objective: Objective, start: Estimate | None 
     for estimate in run(stages, objective, start):  # noqa: B007
         pass
     return estimate
+
+
+@dataclass(frozen=True)
+class Inner:
+    """Runs stages on the innermost frames alone. They hold the slow phase and the pupil, and need a small spectrum."""
+
+    stages: Sequence[Stage]
+    reach: float = INNER_REACH
+
+    def __call__(self, objective: Objective, estimate: Estimate) -> Estimates:
+        physics, obliquity = objective.physics, objective.physics.illumination.obliquity
+        frames = np.flatnonzero(
+            obliquity <= max(self.reach * physics.pupil.objective_na, np.sort(obliquity)[:FEWEST_INNER][-1])
+        )
+        narrow = replace(
+            objective, physics=physics.narrowed(frames), measurements=objective.measurements.select(frames)
+        )
+        for part in run(self.stages, narrow, estimate.narrowed(frames)):
+            yield estimate.widened(frames, part)
 
 
 def starting_at(objective: Objective, spectrum: torch.Tensor) -> Estimate:

@@ -42,3 +42,11 @@ class TilePreview(Event):
     place: Region  # in the result's pixels
     image: np.ndarray  # (2, y, x) intensity and phase
     pupil: np.ndarray  # complex
+
+
+@dataclass(frozen=True, eq=False)
+class FirstLook(Event):
+    """A rough picture from the stated setup, before calibration."""
+
+    layout: Layout
+    tile: TilePreview

@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from napari_fpm.model import layouts
 
 MAX_LEDS = 10_000
+MOST_COARSENING = 6  # bounds the camera pixels that one tile reads
 MAX_ZERNIKES = 24  # radial order 6, without piston, tilt and defocus
 
 Pair = tuple[float, float]
@@ -263,6 +264,12 @@ class Setup(Model):
         if isinstance(lights, LedTable) and lights.frame_of_led:
             return np.array(lights.frame_of_led)
         return np.arange(lights.led_count)
+
+    @property
+    def coarsening(self) -> float:
+        """How much wider than the camera's a pixel may be, since a frame holds no period below λ / 2 NA. In quarters."""
+        quarters = int(1.03 * self.microscope.resolution_px)  # next to nothing lies in the last few percent
+        return 1.0 if self.frames.bayer_pattern else float(np.clip(quarters / 4, 1, MOST_COARSENING))
 
     @property
     def frame_count(self) -> int:

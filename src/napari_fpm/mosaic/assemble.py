@@ -18,7 +18,7 @@ from napari_fpm.mosaic.levelling import Levelling, find_levelling
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.mosaic.register import colour_shifts
 from napari_fpm.mosaic.stitch import phase_corrections
-from napari_fpm.progress import Progress, report
+from napari_fpm.progress import counting
 
 
 class Solved(NamedTuple):
@@ -33,25 +33,21 @@ def assemble(
     """The pyramid, and each plane's glass."""
     levellings = {}
     levels = ome_zarr.create_levels(path, layout)
-    chunks, done = ome_zarr.chunks_of(levels[0]), itertools.count(1)
+    chunks = [ome_zarr.chunks_of(level) for level in levels]
+    tasks = sum(len(plan.neighbours()) + flat_glass * len(plan.tiles) for plan, *_ in solved.values())
+    step = counting("Stitching", tasks + len(solved) * (2 * sum(map(len, chunks)) - len(chunks[0])))
     for plane, (plan, checkpoints, resolution_px) in solved.items():
-        report(Progress("Stitching"))
         middle = plane._replace(colour=len(layout.colours) // 2)
         shifts = None if plane == middle else colour_shifts(plan, solved[middle].checkpoints, checkpoints, engine)
-        corrections = phase_corrections(plan, checkpoints, engine)
+        corrections = phase_corrections(plan, checkpoints, engine, step)
         levellings[plane] = (
-            find_levelling(plan, checkpoints, corrections, resolution_px, engine) if flat_glass else None
+            find_levelling(plan, checkpoints, corrections, resolution_px, engine, step) if flat_glass else None
         )
         blender = Blender(plan, checkpoints, corrections, shifts, levellings[plane])
         indices = [layout.index(plane, channel) for channel in (0, 1)]
-        engine.map(
-            partial(_write_chunk, blender, levels[0], indices),
-            chunks,
-            lambda _: report(Progress("Writing", next(done), len(chunks) * len(solved))),
-        )
-        for finer, coarser in itertools.pairwise(levels):
-            places = list(itertools.product(indices, ome_zarr.chunks_of(coarser)))
-            engine.map(partial(ome_zarr.write_halved, finer, coarser), places)
+        engine.map(partial(_write_chunk, blender, levels[0], indices), chunks[0], step)
+        for finer, coarser, places in zip(levels, levels[1:], chunks[1:], strict=False):
+            engine.map(partial(ome_zarr.write_halved, finer, coarser), list(itertools.product(indices, places)), step)
     return levels, levellings
 
 

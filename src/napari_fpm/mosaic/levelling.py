@@ -1,6 +1,6 @@
 """The empty glass of a whole stitched plane, and the surfaces that bring it to a phase of 0 and an intensity of 1."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -52,12 +52,13 @@ def find_levelling(
     corrections: Mapping[Region, np.ndarray],
     resolution_px: float,
     engine: Engine,
+    on_done: Callable | None = None,
 ) -> Levelling | None:
     """`resolution_px` is λ / NA in the result's pixels. None if the plane shows no glass."""
     block_px = max(resolution_px, max(plan.shape) / MOST_BLOCKS, 1)
     sums = np.zeros((glass.TERMS, *(int((side - 1) / block_px) + 1 for side in plan.shape)))
     for top, left, part in engine.map(
-        partial(_block_sums, plan, checkpoints, resolution_px, block_px), [*corrections.items()]
+        partial(_block_sums, plan, checkpoints, resolution_px, block_px), [*corrections.items()], on_done
     ):
         sums[:, top : top + part.shape[1], left : left + part.shape[2]] += part
     seen = glass.find_glass(sums)

@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 
 from napari_fpm.core.region import Region
-from napari_fpm.physics.grid import BORDER_PX, fft_size
+from napari_fpm.physics.grid import BORDER_PX, coarse_side, fft_size
 
 # The cell and the overlap. Larger tiles hold slow phase better, but leave the cache and vary more in focus.
-USUAL, SMALL = (256, 24), (96, 16)
+USUAL, SMALL = (320, 24), (96, 16)
 MORE_BORDER_PX = 8  # the pupil's sharp edge carries light far sideways, and a narrow border bends the slow phase
-LONE_TILE = 1.25  # times the usual side, up to which one tile is cheaper than two
+MOST_CAMERA_PX = 640  # along a tile of oversampled frames, which are read before they are coarsened
 LONE_TILE_BORDER_PX = 4  # more still, since it costs little where there is one tile
 
 
@@ -23,8 +23,9 @@ class TilePlan:
     tops: tuple[int, ...]
     lefts: tuple[int, ...]
     upsampling: int
-    blur_px: int
+    blur_px: float
     binning: int
+    coarsening: float
 
     @property
     def tiles(self) -> list[Region]:
@@ -39,7 +40,7 @@ class TilePlan:
     @property
     def samples(self) -> int:
         """Of the field over one tile's window."""
-        return math.prod(self.window) * self.binning**2
+        return round(math.prod(self.window) * (self.binning / self.coarsening) ** 2)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -61,21 +62,28 @@ class TilePlan:
         return rows[:, None] * _ramps(self.lefts, self.window[1], tile.left, self.upsampling)
 
 
-def plan_tiles(region: Region, upsampling: int, blur_px: float, binning: int = 1, small: bool = False) -> TilePlan:
-    cell_px, overlap = SMALL if small else USUAL
-    overlap, blur = overlap + round(blur_px), MORE_BORDER_PX + round(blur_px)
-    border = BORDER_PX + blur
+def plan_tiles(
+    region: Region, upsampling: int, blur_px: float, binning: int = 1, small: bool = False, coarsening: float = 1.0
+) -> TilePlan:
+    """`blur_px` is in camera pixels, and the constants above are in those of the solver."""
+    (cell_px, overlap), blur = SMALL if small else USUAL, round(blur_px / coarsening)
+    overlap, border = overlap + blur, BORDER_PX + MORE_BORDER_PX + blur
     # A strong blur needs larger tiles, or nothing would be left between the overlaps.
-    largest = fft_size(max(cell_px / binning**0.5, (3 if small else 4) * overlap + 2 * border)) - 2 * border
+    largest = max(min(cell_px / binning**0.5, MOST_CAMERA_PX / coarsening), (3 if small else 4) * overlap + 2 * border)
     windows, starts = [], []
     for first, length in (region.top, region.height), (region.left, region.width):
-        count = 1 if length <= LONE_TILE * largest else math.ceil((length - overlap) / (largest - overlap))
-        needed = math.ceil((length + (count - 1) * overlap) / count)
-        windows.append(min(length, fft_size(needed + 2 * border) - 2 * border))
-        starts.append(tuple(np.linspace(first, first + length - windows[-1], count).round().astype(int).tolist()))
-    if len(starts[0]) == len(starts[1]) == 1:
-        blur += LONE_TILE_BORDER_PX
-    return TilePlan(region, (windows[0], windows[1]), starts[0], starts[1], upsampling, blur, binning)
+        side, ways = coarse_side(length, coarsening), []
+        fewest = max(1, math.ceil((side - overlap) / (fft_size(largest) - 2 * border - overlap)))
+        for count in range(fewest, fewest + 3):
+            cell = fft_size((side + (count - 1) * overlap) / count + 2 * border, coarsening)
+            ways.append((count * cell, count, min(length, int((cell - 2 * border) * coarsening))))
+        _, count, window = min(ways)
+        windows.append(window)
+        starts.append(tuple(np.linspace(first, first + length - window, count).round().astype(int).tolist()))
+    blur += MORE_BORDER_PX + LONE_TILE_BORDER_PX * (len(starts[0]) == len(starts[1]) == 1)
+    return TilePlan(
+        region, (windows[0], windows[1]), starts[0], starts[1], upsampling, blur * coarsening, binning, coarsening
+    )
 
 
 def _ramps(starts: tuple[int, ...], window: int, start: int, upsampling: int) -> np.ndarray:

@@ -58,13 +58,14 @@ def tile_objective(
         if plan
         else None
     )
-    physics = ThinSample.at(setup, tiles[0].shape, points, plan.blur_px if plan else None, room, device)
+    blur, coarsening = (plan.blur_px, plan.coarsening) if plan else (None, setup.coarsening)
+    physics = ThinSample.at(setup, tiles[0].shape, points, blur, room, device, coarsening)
     local = np.array([calibration.pupil_change(point) for point in points]).reshape(len(tiles), -1)
     physics = physics.with_pupil(aberrations=physics.pupil.aberrations + physics.pupil.aberrations.new_tensor(local))
     physics = physics.with_illumination(
         drift_px=physics.illumination.na.new_tensor([calibration.drift_px] * len(tiles))
     )
-    measured = _each(partial(measure, decoded, setup, calibration.response), tiles, threads)
+    measured = _each(partial(measure, decoded, setup, calibration.response, coarsening=coarsening), tiles, threads)
     return Objective(physics, Measurements.joined(measured, physics.device))
 
 
@@ -108,10 +109,9 @@ class TileSolver:
     def _solve(self, batch: list[Region]) -> None:
         device, shown = pick_device(self.device), -np.inf
         with exclusive(device):
-            whole = tile_objective(self.decoded, self.calibration, batch, self.plan, device, self.threads)
-            whole = replace(whole, physics=whole.physics.with_pupil(focus_known=self.choice.focus_known))
-            fitted, held_out = whole.measurements.split(*verdict.HELD_OUT[self.choice.sparse])
-            objective = replace(whole, measurements=fitted)
+            objective = tile_objective(self.decoded, self.calibration, batch, self.plan, device, self.threads)
+            objective = replace(objective, physics=objective.physics.with_pupil(focus_known=self.choice.focus_known))
+            objective, judges = verdict.set_aside(objective, self.choice.sparse)
             for step, estimate in enumerate(stages.run(self.choice.stages, objective), 1):
                 if self.watched in batch:
                     n = batch.index(self.watched)
@@ -120,7 +120,7 @@ class TileSolver:
                         image, pupil = _image(self._field(estimate, n)), _pupils(estimate)[n].cpu().numpy()
                         progress.report(TilePreview(self.plane, self.plan.in_result(batch[n]), image, pupil))
                         shown = time.monotonic()
-            fits = _fits(whole, held_out, estimate)
+            fits = _fits(objective, judges, estimate)
             # What a prior draws beyond the measured frequencies is its own invention.
             band = estimate.physics.measured_band(0.5, objective.measurements.used)
             estimate = replace(estimate, spectrum=estimate.spectrum * band)
@@ -136,20 +136,19 @@ def _each(function: Callable, items: Sequence, threads: int) -> list:
     return Engine(threads).map(function, items) if len(items) > 1 else [function(items[0])]
 
 
-def _fits(objective: Objective, held_out: Measurements, estimate: Estimate) -> list[TileFit]:
+def _fits(objective: Objective, judges: verdict.Judges, estimate: Estimate) -> list[TileFit]:
     measured, physics = objective.measurements, estimate.physics
     # A sweep's errors are met before each update, so the finished estimate is measured afresh.
-    estimate = objective.checked(estimate)
+    estimate = estimate if estimate.stage == "gradient" else objective.checked(estimate)
     if not ((estimate.squared_error - measured.power * measured.pixels) * measured.used).sum(1).max() < 0:
         raise FpmError("the solver diverged")  # black frames would fit better
     bright = physics.illumination.by_frame(physics.bright) > 0
-    some = measured.amplitude.where(measured.valid, torch.inf)[..., ::2, ::2].flatten(2)
-    clipped = measured.saturated[..., ::2, ::2].flatten(2), some == some.amin(2, keepdim=True)
+    saturated = (measured.signed[..., ::5, ::3] < 0).float().mean((2, 3))
     parts = (
         *(estimate.squared_error, measured.signal * measured.gain * measured.pixels, estimate.weight, bright),
-        *(measured.background + estimate.haze, *(part.float().mean(2) for part in clipped)),
+        *(measured.background + estimate.haze, saturated, measured.black),
         *(physics.pupil.all_aberrations(), _pupils(estimate)),
-        *verdict.unexplained(objective, estimate, held_out),
+        *verdict.unexplained(objective, estimate, judges),
     )
     return [TileFit(*tile) for tile in zip(*(part.cpu().numpy() for part in parts), strict=True)]
 

@@ -1,5 +1,6 @@
 """A tile's phase is free by an offset, and unsure of its tilt and slowest bends. Solve those for all tiles together."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,14 +19,18 @@ TERMS = (DEGREE + 1) ** 2
 TRUST = 0.3
 
 
-def phase_corrections(plan: TilePlan, checkpoints: Checkpoints, engine: Engine) -> dict[Region, np.ndarray]:
+def phase_corrections(
+    plan: TilePlan, checkpoints: Checkpoints, engine: Engine, on_done: Callable | None = None
+) -> dict[Region, np.ndarray]:
     """For each tile, the coefficients that `correction_over` turns into a phase to add."""
     tiles, pairs = plan.tiles, plan.neighbours()
     if not pairs:
         return {tiles[0]: np.zeros(TERMS)}
     first_unknown = {tile: TERMS * n for n, tile in enumerate(tiles)}
     places = np.array([[first_unknown[tile] + term for tile in pair for term in range(TERMS)] for pair in pairs])
-    normals, targets = map(np.array, zip(*engine.map(partial(_overlap, plan, checkpoints), pairs), strict=True))
+    normals, targets = map(
+        np.array, zip(*engine.map(partial(_overlap, plan, checkpoints), pairs, on_done), strict=True)
+    )
     rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
     prior = max(float(normals[:, 0, 0].mean()), 1e-12) * np.where(np.arange(TERMS), TRUST, 1e-7)
     normal = sparse.coo_array((normals.ravel(), (rows.ravel(), columns.ravel())))

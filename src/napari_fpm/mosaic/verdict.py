@@ -1,12 +1,16 @@
 """Whether a solved tile can be trusted, judged by what it predicts of pixels that it never saw."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.losses import amplitude_error
-from napari_fpm.inverse.measurements import FLOOR_IN_NOISES, Measurements
+from napari_fpm.inverse.measurements import FLOOR_IN_NOISES
 from napari_fpm.inverse.objective import Objective
 
 # The share that is held out, and the side of its squares, by whether the frames are sparse: those can spare little.
@@ -17,34 +21,47 @@ FEWEST_PIXELS = 500  # held out in all; fewer lie too near a small region's rim 
 ABOVE_NOISE = 2.5  # a frame that varies by less than this times the noise has nothing to predict
 
 
-def unexplained(whole: Objective, estimate: Estimate, held_out: Measurements) -> tuple[Tensor, Tensor]:
+class Judges(NamedTuple):
+    frames: np.ndarray
+    whole: Objective  # of those frames, with all their pixels
+    held: Tensor  # (tile, frame, y, x) the pixels that the fit never saw
+
+
+def set_aside(whole: Objective, sparse: bool) -> tuple[Objective, Judges]:
+    """What to fit, and what to judge the fit by. The first takes over the memory of `whole`."""
+    frames = whole.physics.illumination.obliquity.argsort()[:JUDGES]
+    judged = whole.select(frames)
+    held = judged.measurements.held_out(*HELD_OUT[sparse])
+    whole.measurements.signed[:, frames] = judged.measurements.without(held).signed
+    return replace(whole, measurements=replace(whole.measurements)), Judges(
+        frames, judged, held & judged.measurements.valid
+    )
+
+
+def unexplained(fitted: Objective, estimate: Estimate, judges: Judges) -> tuple[Tensor, Tensor]:
     """(tile, 2) twice, of the typical bright and dark frame: the share of its detail that is mispredicted, noise aside,
     and that detail's variance."""
-    error = whole.mean_squared_error(estimate).where(whole.measurements.used, torch.inf)
+    error = fitted.mean_squared_error(estimate).where(fitted.measurements.used, torch.inf)
     # Bright frames' photon noise is up to twice the least error. Sparse frames are fitted below the camera's noise.
-    camera = whole.measurements.floor.amin(1, keepdim=True) / (2 * FLOOR_IN_NOISES) ** 2
-    noise, frames = (
-        2 * error.amin(1, keepdim=True).maximum(camera),
-        whole.physics.illumination.obliquity.argsort()[:JUDGES],
-    )
-    judged, estimate, held = whole.select(frames), estimate.select(frames), held_out.select(frames).valid
-    measured, physics = judged.measurements, judged.physics
+    camera = fitted.measurements.floor.amin(1, keepdim=True) / (2 * FLOOR_IN_NOISES) ** 2
+    noise, (frames, judged, held) = 2 * error.amin(1, keepdim=True).maximum(camera), judges
+    measured, physics, estimate = judged.measurements, judged.physics, estimate.select(frames)
+    valid, held = measured.signed.abs().sign_(), held.float()
     missed, detail = (
-        _fine(part, measured.valid)
-        for part in (amplitude_error(judged.predict(estimate), measured), measured.amplitude)
+        _fine(part, valid) for part in (amplitude_error(judged.predict(estimate), measured), measured.amplitude)
     )
     # Over the same few pixels, since a sparse specimen may happen to lie under them or not.
     missed, detail = ((part * held).square().sum((2, 3)) / held.sum((2, 3)).clamp(min=1) for part in (missed, detail))
     share = ((missed - noise) / (detail - noise)).clamp(0, 2).nan_to_num()
-    telling = measured.used & ~whole.doubted[:, frames] & (detail > ABOVE_NOISE * noise)
+    telling = measured.used & ~fitted.doubted[:, frames] & (detail > ABOVE_NOISE * noise)
     bright = physics.illumination.by_frame(physics.bright) > 0
     # Weighted by contrast, so that neither the strongest frame nor the many faint ones decide alone.
     weights = torch.stack([(telling & group) * detail.sqrt() for group in (bright, ~bright)], 1)
-    weights = weights * ((weights > 0).float() @ held.sum((2, 3)).float()[..., None] >= FEWEST_PIXELS)
+    weights = weights * ((weights > 0).float() @ held.sum((2, 3))[..., None] >= FEWEST_PIXELS)
     weights = weights / weights.sum(2, keepdim=True)
     return (weights * share[:, None]).sum(2), (weights * detail[:, None]).sum(2)
 
 
 def _fine(pictures: Tensor, valid: Tensor) -> Tensor:
-    total, count = (functional.avg_pool2d(part, SMOOTH_PX, ceil_mode=True) for part in (pictures, valid.float()))
+    total, count = (functional.avg_pool2d(part, SMOOTH_PX, ceil_mode=True) for part in (pictures, valid))
     return pictures - functional.interpolate(total / count.clamp(min=1e-6), pictures.shape[2:], mode="bilinear")

@@ -1,7 +1,11 @@
 """Centred spectra and Gaussian filters of complex images."""
 
+import math
+
 import torch
 from torch import Tensor
+
+COARSE_PX = 3.6  # just above the networks' blur, which must stay as they were trained on
 
 
 def phasor(radians: Tensor) -> Tensor:
@@ -40,10 +44,22 @@ def gaussian_taps(size: int, count: int, sigma_px: float, device: torch.device) 
 
 def filtered(image: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
     """A real or complex (..., y, x) under separable taps. As products of matrices, which any device does quickly."""
-    if image.is_complex():
-        return torch.complex(filtered(image.real, rows, columns), filtered(image.imag, rows, columns))
-    return rows.to(image.dtype) @ image.contiguous() @ columns.T.to(image.dtype)
+    if not image.is_complex():
+        return rows.to(image.dtype) @ image.contiguous() @ columns.T.to(image.dtype)
+
+    def along_y(taps: Tensor, picture: Tensor) -> Tensor:
+        parts = torch.view_as_real(picture.resolve_conj().contiguous())
+        return torch.view_as_complex((taps.to(parts.dtype) @ parts.flatten(-2)).unflatten(-1, (-1, 2)))
+
+    if len(rows) <= image.shape[-2]:  # the smaller picture is the one to transpose
+        return along_y(columns, along_y(rows, image).mT).mT.contiguous()
+    return along_y(rows, along_y(columns, image.mT).mT)
 
 
 def blurred(image: Tensor, sigma_px: float) -> Tensor:
-    return filtered(image, *(gaussian_taps(n, n, sigma_px, image.device) for n in image.shape[-2:]))
+    """A wide blur goes by way of a coarse grid, in two halves, which costs far less."""
+    shape, half = image.shape[-2:], sigma_px / 2**0.5
+    if half < COARSE_PX:
+        return filtered(image, *(gaussian_taps(n, n, sigma_px, image.device) for n in shape))
+    down = [gaussian_taps(n, math.ceil(n / half), half, image.device) for n in shape]
+    return filtered(filtered(image, *down), *((taps / taps.sum(0)).T for taps in down))

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from napari_fpm.model import geometry
-from napari_fpm.model.setup import MAX_ZERNIKES, Setup
+from napari_fpm.model.setup import MAX_ZERNIKES, Pair, Setup
 from napari_fpm.physics.fourier import phasor
 from napari_fpm.physics.grid import Grid, Shape, blur_px
 from napari_fpm.physics.illumination import Illumination
@@ -53,6 +53,7 @@ class Physics(ABC):
         blur: float | None = None,
         room_na: np.ndarray | None = None,
         device: torch.device | str = "cpu",
+        coarsening: float = 1.0,
     ) -> Self:
         """For tiles of `window` camera pixels, centred on these (x, y) points of the sample.
 
@@ -63,7 +64,7 @@ class Physics(ABC):
         na = np.array([geometry.illumination_na(setup, point) for point in points_um])
         defocus = [geometry.defocus_um(setup, point) for point in points_um]
         blur = blur_px(setup, max(map(abs, defocus))) if blur is None else blur
-        grid = Grid.around(setup, window, blur, na if room_na is None else room_na)
+        grid = Grid.around(setup, window, blur, na if room_na is None else room_na, coarsening)
         zernikes = [*microscope.aberrations_rad, *[0.0] * (MAX_ZERNIKES - len(microscope.aberrations_rad))]
         angles, radii, aberrations = (
             torch.tensor(np.array(values), dtype=torch.float32, device=device)
@@ -94,13 +95,33 @@ class Physics(ABC):
         """Only these frames, renumbered in the order given."""
         return replace(self, illumination=self.illumination.select(frames))
 
+    def narrowed(self, frames: np.ndarray) -> Self:
+        """Only these frames, on a spectrum that is no larger than they need."""
+        some, radius = self.select(frames), self.pupil.objective_na
+        # From the angles at the field's centre, so that a tile's grid does not depend on its batch.
+        spread = np.subtract(self.grid.reach_na, np.abs(self.illumination.central_na).max(0))
+        grid = self.grid.holding(np.abs(some.illumination.central_na) + np.maximum(spread, 0.1 * radius))
+        return some.with_pupil(grid=grid) if np.less_equal(grid.spectrum, self.grid.spectrum).all() else some
+
     def predict(self, spectrum: Tensor) -> Tensor:
         """(tile, frame, y, x) intensity at the camera; 1 where a bright-field LED lights a clear sample."""
-        grid, pupils = self.grid, self.pupil.resampling(self.placement[1]) * self.pupil.transfer[:, None]
-        ramp_y, ramp_x = self.ramps()
-        pupils = pupils * (ramp_y[..., None] * ramp_x[..., None, :])
+        return self.frames_from(self.pupil_waves(spectrum))
+
+    def pupil_waves(self, spectrum: Tensor) -> Tensor:
+        """(tile, LED, y, x) the spectra behind the pupil."""
+        pupils, drift = (
+            self.pupil.resampling(self.placement[1]) * self.pupil.transfer[:, None],
+            self.illumination.drift_px,
+        )
+        if drift.requires_grad or drift.any():
+            ramp_y, ramp_x = self.ramps()
+            pupils = pupils * (ramp_y[..., None] * ramp_x[..., None, :])
+        return pupils * self.exit_waves(spectrum)
+
+    def frames_from(self, waves: Tensor) -> Tensor:
+        grid = self.grid
         (top, left), (height, width), n = grid.border, grid.window, grid.binning
-        fields = torch.fft.ifft2(pupils * self.exit_waves(spectrum), s=grid.samples, norm="forward")
+        fields = torch.fft.ifft2(waves, s=grid.samples, norm="forward")
         fields = fields[..., top * n : (top + height) * n, left * n : (left + width) * n]
         intensity = torch.addcmul(fields.real**2, fields.imag, fields.imag)
         return self.illumination.by_frame(torch.nn.functional.avg_pool2d(intensity, n) if n > 1 else intensity)
@@ -109,7 +130,7 @@ class Physics(ABC):
         """(tile, LED, row) and (tile, LED, column) phasors over the box, which shift each frame by its drift."""
         lights = self.illumination
         shifts = lights.drift_px[:, None] * lights.na.new_tensor(lights.moments)[:, None]
-        radians = shifts * (-2 * np.pi * self.grid.pixel_um / self.grid.wavelength_um)
+        radians = shifts * self.grid.radians_per_shift
         y, x = self.grid.box_na(self.device)
         return phasor(radians[..., 1:] * y[:, 0]), phasor(radians[..., :1] * x[0])
 
@@ -132,9 +153,9 @@ class Physics(ABC):
         picked = torch.view_as_real(spectrum.flatten(1)).gather(1, indices.flatten(1)[..., None].expand(-1, -1, 2))
         return torch.view_as_complex(picked).view(indices.shape)
 
-    def curvature(self, shape: tuple[int, ...], first_px: float | None = None) -> Tensor:
+    def curvature(self, shape: tuple[int, ...], first_px: Pair | None = None) -> Tensor:
         """(y, x) phasor of the incident wave's curvature, over the cell sampled at `shape` from `first_px` on."""
-        y, x = self.grid.positions_um(shape, self.device, first_px)
+        y, x = self.grid.positions_um(shape, self.device, first_px or (self.grid.first_sample_px,) * 2)
         scale = np.pi * self.illumination.curvature_per_um / self.grid.wavelength_um
         return phasor(scale * y**2) * phasor(scale * x**2)
 

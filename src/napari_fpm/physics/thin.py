@@ -18,18 +18,22 @@ class ThinSample(Physics):
         return self.boxes(spectrum)
 
     def spectrum_of(self, sample: Tensor) -> Tensor:
-        spectrum = resized(to_spectrum(sample * self.curvature(sample.shape[1:], 0)), self.grid.spectrum)
-        return self._shifted(spectrum, self.grid.first_sample_px).contiguous()
+        spectrum = resized(to_spectrum(sample * self.curvature(sample.shape[-2:], (0, 0))), self.grid.spectrum)
+        return self._shifted(spectrum, (self.grid.first_sample_px,) * 2).contiguous()
 
     def render(self, spectrum: Tensor, upsampling: int) -> Tensor:
-        grid = self.grid
-        shape = (grid.cell[0] * upsampling, grid.cell[1] * upsampling)
-        field = to_field(resized(self._shifted(spectrum, -grid.first_sample_px), shape))
-        top, left, height, width = (side * upsampling for side in (*grid.border, *grid.window))
-        return (field * self.curvature(shape, 0).conj())[:, top : top + height, left : left + width]
+        grid, (top, left) = self.grid, self.grid.border
+        shape = tuple(round(side * grid.coarsening) * upsampling for side in grid.cell)
+        field = to_field(
+            resized(self._shifted(spectrum, (top - grid.first_sample_px, left - grid.first_sample_px)), shape)
+        )
+        window = np.s_[..., : grid.camera_window[0] * upsampling, : grid.camera_window[1] * upsampling]
+        return field[window] * self.curvature(shape, (top, left))[window].conj()
 
-    def _shifted(self, spectrum: Tensor, pixels: float) -> Tensor:
-        """The spectrum of the same field, with its origin moved along both axes."""
-        sizes = zip(self.grid.spectrum, self.grid.cell, strict=True)
-        y, x = ((torch.arange(n, device=self.device) - n // 2) / cell for n, cell in sizes)
-        return spectrum * phasor(2 * np.pi * pixels * (y[:, None] + x).float()) if pixels else spectrum
+    def _shifted(self, spectrum: Tensor, pixels: tuple[float, float]) -> Tensor:
+        """The spectrum of the same field, with its origin moved along y and x."""
+        sizes = zip(self.grid.spectrum, self.grid.cell, pixels, strict=True)
+        y, x = (
+            phasor((torch.arange(n, device=self.device) - n // 2) * (2 * np.pi * by / cell)) for n, cell, by in sizes
+        )
+        return spectrum * (y[:, None] * x) if any(pixels) else spectrum

@@ -1,25 +1,32 @@
 """How long a job will take, and how much room it needs. Does not import torch."""
 
-import os
+import math
 import shutil
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import psutil
+
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
-from napari_fpm.methods import METHODS
+from napari_fpm.methods import METHODS, Cost
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import Layout
 from napari_fpm.progress import Event
+from napari_fpm.runs import pace
 
 LARGEST_IN_MEMORY = 10**9  # bytes of result; a larger one needs a file
 LARGEST_UPSAMPLING = 32
-SECONDS_PER_PIXEL_PASS = 4.5e-9  # one LED over one camera pixel, on one core of a recent CPU
-TILE_OVERHEAD = 1.35  # overlap between tiles
-CALIBRATION_S, CALIBRATION_S_PER_LED = 5.0, 0.04
-SPARSE_GRADIENT_PASSES = 2200  # it takes many more steps there, and each costs more than its few frames
+TILE_PX, BORDER_PX, OVERLAP_PX = 280, 18, 25  # of a usual tile plan
+TILE_OVERHEAD = 1.25  # of the scratch files, from that overlap
+FURTHER_THREAD = 0.8  # of the first one's worth in solving tiles; in calibration, half of that
+CALIBRATION_S, CALIBRATION_S_PER_LED, CALIBRATION_S_PER_PATCH = 4.0, 0.014, 0.9
+READING_S_PER_PIXEL = 6e-9
+SPARSE_GRADIENT = Cost(2.0, 2.6e-6, 2e-5)  # it takes many more steps there
+LEAST_LESSON_S = 1.0  # shorter work is mostly overhead
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class Forecast(Event):
         sizes = self.layout.sizes
         return (
             f"{sizes['x']} × {sizes['y']} pixels of {self.layout.pixel_um:.3g} µm, {size_text(self.result_bytes)}, "
-            f"in roughly {duration_text(self.seconds)} on the CPU."
+            f"in roughly {duration_text(self.seconds)}."
         )
 
 
@@ -61,20 +68,52 @@ def forecast(job: Job, upsampling: int | None = None) -> Forecast:
         colours=job.colours,
         defocus_um=job.defocus_um,
     )
-    pixels, leds = job.area.height * job.area.width, len(setups[0].frame_of_led)
-    threads = max(1, min(job.threads or os.cpu_count() or 1, pixels // 160**2))
-    choice = job.choice
-    method = METHODS[choice.method]
-    passes = SPARSE_GRADIENT_PASSES if choice.method == "gradient" and choice.sparse else method.passes
-    if choice.options.iterations and (method.fits_network or not method.learned):
-        passes = (15 if method.fits_network else 2) * choice.options.iterations + 5
-    seconds = len(layout.planes) * pixels * TILE_OVERHEAD * leds * passes * SECONDS_PER_PIXEL_PASS / threads
-    calibration = (len(job.stacks) - len(job.calibrations)) * (CALIBRATION_S + leds * CALIBRATION_S_PER_LED)
+    pixels, (calibration, solving) = job.area.height * job.area.width, _reference_seconds(job, len(layout.planes))
+    calibration, solving = calibration * pace.slowness(_kinds(job)[0]), solving * pace.slowness(_kinds(job)[1])
     frames = sum(pixels * len(stack.frames) * stack.frames.dtype.itemsize for stack in job.series[0])
     frames *= 1 + bool(setups[0].frames.dark_file) + bool(setups[0].frames.blank_file)
     # A TIFF is copied out of a finished zarr store.
     copies = TILE_OVERHEAD + (0 if job.output and job.output.suffix.lower() == ".zarr" else 4 / 3)
-    return Forecast(layout, seconds + calibration, int(frames + copies * layout.nbytes), calibration)
+    return Forecast(layout, solving + calibration, int(frames + copies * layout.nbytes), calibration)
+
+
+def learn(job: Job, expected: Forecast, calibration_s: float, solving_s: float) -> None:
+    """Tell the next forecast what this run took."""
+    reference = _reference_seconds(job, len(expected.layout.planes))
+    for kind, took, usual in zip(_kinds(job), (calibration_s, solving_s), reference, strict=True):
+        if min(took, usual) > LEAST_LESSON_S:
+            pace.remember(kind, took / usual)
+
+
+def _kinds(job: Job) -> tuple[str, str]:
+    return f"calibration{' sparse' * job.choice.sparse}", f"{job.choice.method} {job.device}"
+
+
+def _reference_seconds(job: Job, planes: int) -> tuple[float, float]:
+    """Of reading and calibrating, and of the rest, on the machine on which the constants were measured."""
+    setup, choice = require_setup(job.series[0][0]), job.choice
+    figures, leds, threads = coverage(setup), len(setup.frame_of_led), job.threads or psutil.cpu_count(False) or 1
+    sides = np.divide(job.area.shape, setup.coarsening)
+    counts = np.ceil((sides - OVERLAP_PX).clip(1) / (TILE_PX - OVERLAP_PX))
+    tiles, cells = counts.prod(), (sides + (counts - 1) * OVERLAP_PX + 2 * counts * BORDER_PX).prod()
+    samples = math.ceil(1 / figures.sampling) ** 2
+    spectrum = (
+        2 * setup.coarsening * figures.synthetic_na * setup.microscope.pixel_um / setup.microscope.wavelength_um
+    ) ** 2
+    cost = SPARSE_GRADIENT if choice.method == "gradient" and choice.sparse else METHODS[choice.method].cost
+    solving = tiles * cost.per_tile + cells * (cost.per_led * leds * samples + cost.per_spectrum * spectrum)
+    solving *= planes * (choice.options.iterations or cost.iterations) / cost.iterations
+
+    patches = (sides // 146).clip(1, 3).prod()
+    searching = (CALIBRATION_S + CALIBRATION_S_PER_LED * leds) * (1 if job.calibrate else 0.4)
+    calibrating = (
+        (len(job.stacks) - len(job.calibrations)) * samples * (searching + CALIBRATION_S_PER_PATCH * (patches - 1))
+    )
+    calibrating += READING_S_PER_PIXEL * len(job.stacks) * setup.frame_count * math.prod(job.area.shape)
+    return (
+        float(calibrating / (1 + FURTHER_THREAD / 2 * (min(threads, 3) - 1))),
+        float(solving / (1 + FURTHER_THREAD * (min(threads, tiles) - 1))),
+    )
 
 
 def check_room(job: Job, expected: Forecast, workspace: Path | None = None) -> None:
