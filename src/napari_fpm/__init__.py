@@ -13,15 +13,21 @@ _HOMES = {
     "Stack": "model.stack",
     "as_colours": "io.stacks",
     "calibrate": "api",
+    "export": "exporting.export",
+    "find_cells": "measuring.segment",
+    "level_on_glass": "measuring.glass",
     "load_setup": "io.setup_file",
+    "measure": "measuring.cells",
     "open_result": "io.results",
     "open_stack": "io.stacks",
     "open_stacks": "io.stacks",
     "reconstruct": "api",
+    "save_cells": "measuring.cells",
     "save_result": "io.results",
     "save_setup": "io.setup_file",
     "stack_from_array": "io.stacks",
     "thinned": "simulation.thinning",
+    "with_pixel_size": "measuring.scale",
 }
 __all__ = list(_HOMES)
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from napari_fpm.cli import calibrate, compare, demo, reconstruct, simulate, train
+from napari_fpm.cli import calibrate, compare, demo, export, measure, reconstruct, simulate, train
 from napari_fpm.cli.console import tidy_errors
 
 app = typer.Typer(
@@ -11,5 +11,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in reconstruct.reconstruct, calibrate.calibrate, compare.compare, simulate.simulate, train.train, demo.demo:
+for command in (
+    reconstruct.reconstruct,
+    calibrate.calibrate,
+    measure.measure,
+    export.export,
+    compare.compare,
+    simulate.simulate,
+    train.train,
+    demo.demo,
+):
     app.command()(tidy_errors(command))

@@ -9,6 +9,7 @@ import typer
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 
+SavedResult = Annotated[Path, typer.Argument(help="The .ome.tif or .ome.zarr that a run wrote.")]
 SetupFile = Annotated[Path | None, typer.Option("--setup", help="The fpm.toml to use, if not the one by the stack.")]
 FrameAxis = Annotated[int | None, typer.Option(help="Which axis runs over the LEDs, where the file does not say.")]
 Iterations = Annotated[int | None, typer.Option(help="Exactly this many; until converged if left out.")]
@@ -52,6 +53,16 @@ def parse_depths(text: str | None) -> tuple[float, ...]:
     if len(numbers) not in (0, 1, 3):
         raise FpmError(f"Cannot read the defocus '{text}'. Give one depth in µm, or first:last:step, as -20:20:10.")
     return depth_range(*numbers) if len(numbers) == 3 else tuple(numbers)
+
+
+def parse_limits(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError:
+        raise FpmError(f"Cannot read the limits '{text}'. Give the values of black and white, as -0.5:2.") from None
+    return low, high
 
 
 def parse_frames(text: str | None) -> list[int]:

@@ -1,7 +1,6 @@
 """napari-fpm reconstruct"""
 
 import os
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -47,6 +46,7 @@ def reconstruct(
     overwrite: arguments.Overwrite = False,
 ) -> None:
     """Reconstruct high-resolution intensity and phase."""
+    from napari_fpm.batch import result_names
     from napari_fpm.io.stacks import as_colours, open_stacks
     from napari_fpm.job import Job, without_frames
     from napari_fpm.simulation.thinning import thinned
@@ -81,7 +81,7 @@ def reconstruct(
         if failures := run_and_report(job_for(inputs, target)).record.failures:
             raise FpmError(" ".join(failures))
     else:
-        targets = [target / f"{name}.ome.{'zarr' if zarr else 'tif'}" for name in _batch_names(inputs)]
+        targets = [target / f"{name}.ome.{'zarr' if zarr else 'tif'}" for name in result_names(inputs)]
         _run_batch(inputs, targets, job_for)
 
 
@@ -100,14 +100,9 @@ def _run_batch(inputs: list[Path], targets: list[Path], job_for: "Callable[[list
 
 
 def _finished(job: "Job") -> "Result | None":
-    """The result of this very job, from a batch that was stopped later."""
-    from napari_fpm.io.results import is_result, open_result
-    from napari_fpm.runs.fingerprint import fingerprint
+    from napari_fpm.batch import finished
 
-    if job.overwrite or not (job.output and is_result(job.output)):
-        return None
-    result = open_result(job.output)
-    if result.record.fingerprint != fingerprint(job):
+    if not (result := finished(job)):
         return None
     warn(result.record.warnings)
     console.print(f"{job.output} is finished already.")
@@ -124,15 +119,3 @@ def run_and_report(job: "Job") -> "Result":
     warn(result.record.warnings)
     console.print(f"Wrote {job.output} in {result.record.seconds:.1f} s. Residual {result.residual}.")
     return result
-
-
-def _batch_names(inputs: list[Path]) -> list[str]:
-    """Each input's name; with its folder's, and then a number, where names repeat."""
-    names = [path.resolve().name if path.is_dir() else path.stem.removesuffix(".ome") for path in inputs]
-    for prefixes in [path.resolve().parent.name for path in inputs], range(1, len(inputs) + 1):
-        counts = Counter(name.casefold() for name in names)
-        names = [
-            f"{prefix}-{name}" if counts[name.casefold()] > 1 else name
-            for prefix, name in zip(prefixes, names, strict=True)
-        ]
-    return names

@@ -6,14 +6,16 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 
 from napari_fpm.core.region import Region
+from napari_fpm.io.channels import channels_of, name_of
 from napari_fpm.model.result import Layout, Record
 
 CHUNK = 1024
 RECORD_KEY = "napari_fpm"
 AXIS_TYPES = {"t": "time", "c": "channel"}
-TINTS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
+COMPRESSOR = BloscCodec(cname="lz4", clevel=5, shuffle="shuffle")  # neighbouring floats share their high bytes
 
 
 def level_shapes(layout: Layout) -> list[tuple[int, ...]]:
@@ -34,7 +36,7 @@ def create_levels(path: Path, layout: Layout) -> list[zarr.Array]:
             chunks=(*[1] * (len(shape) - 2), *(min(CHUNK, side) for side in shape[-2:])),
             dtype="float32",
             fill_value=np.nan,
-            compressors=None,  # float32 noise hardly compresses, and the size stays as forecast
+            compressors=COMPRESSOR,
             dimension_names=list(layout.sizes),
         )
         for level, shape in enumerate(level_shapes(layout))
@@ -78,17 +80,18 @@ def describe(path: Path, record: Record) -> None:
         ]
         datasets.append({"path": str(level), "coordinateTransformations": transformations})
     channels = []
-    for name in layout.channels:
+    for name, tint, wavelength_nm in channels_of(record):
         low, high = (0.0, 1.5) if name.startswith("intensity") else (-np.pi, np.pi)
         channels.append(
             {
                 "label": name,
-                "color": TINTS.get(name.split()[-1], "FFFFFF"),
+                "color": tint,
+                "emissionWave": wavelength_nm,  # as OMERO calls it
                 "active": name.startswith("intensity"),
                 "window": {"min": low, "max": high, "start": low, "end": high},
             }
         )
-    multiscales = [{"name": record.stack_name, "axes": axes, "datasets": datasets, "type": "mean"}]
+    multiscales = [{"name": name_of(record), "axes": axes, "datasets": datasets, "type": "mean"}]
     ome: dict[str, Any] = {"version": "0.5", "multiscales": multiscales, "omero": {"channels": channels}}
     zarr.open_group(path, mode="r+").update_attributes({"ome": ome, RECORD_KEY: record.model_dump(mode="json")})
 

@@ -1,0 +1,34 @@
+"""napari-fpm export"""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_fpm.cli import arguments
+from napari_fpm.cli.console import console, follow, warn
+
+
+def export(
+    result: arguments.SavedResult,
+    output: Annotated[Path, typer.Option("--output", "-o", help="PICTURE.png, or PICTURE.ome.tif for a pyramid.")],
+    phase: Annotated[bool, typer.Option("--phase", help="The phase in radians, instead of the intensity.")] = False,
+    nm: Annotated[bool, typer.Option("--nm", help="The phase as optical path in nm.")] = False,
+    colour: Annotated[str | None, typer.Option(help="Only this colour, in gray.")] = None,
+    time: Annotated[int | None, typer.Option(help="Only this time point, counted from 0.")] = None,
+    depth: Annotated[int | None, typer.Option(help="Only this depth, counted from 0.")] = None,
+    limits: Annotated[str | None, typer.Option(help="The values of black and of white, as -0.5:2.")] = None,
+    overwrite: arguments.Overwrite = False,
+) -> None:
+    """Write a result as a picture: 8-bit colour or gray as through an eyepiece, or its phase."""
+    from napari_fpm.exporting import export as pictures
+    from napari_fpm.io.results import open_result
+    from napari_fpm.progress import watch
+
+    opened, ends = open_result(result), arguments.parse_limits(limits)
+    quantity: pictures.Quantity = "opd" if nm else "phase" if phase else "intensity"
+    work = partial(pictures.export, colour=colour, time=time, depth=depth, limits=ends, overwrite=overwrite)
+    about = follow(watch(partial(work, opened, output, quantity)))
+    warn([*opened.record.warnings, *opened.record.failures])
+    console.print(f"Wrote {output}. {about}")

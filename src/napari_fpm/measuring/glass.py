@@ -1,0 +1,133 @@
+"""Levelling a finished result again, on the glass that its user drew."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import dask.array as da
+import numpy as np
+from scipy import ndimage
+from skimage.transform import resize
+
+from napari_fpm.calibration import glass
+from napari_fpm.core.errors import FpmError
+from napari_fpm.io.failures import by
+from napari_fpm.io.ome_zarr import CHUNK, chunks_of
+from napari_fpm.measuring.planes import block_of, resolution_px
+from napari_fpm.model.result import GlassRecord, Plane, Result
+from napari_fpm.progress import Progress, report
+
+MOST_BLOCKS = 1024  # along a side, which bounds the time and the memory
+TILT_SPREAD = 0.07  # of the field, as a standard deviation; narrower glass would tilt the rest by its noise
+
+
+def glass_of(result: Result) -> tuple[np.ndarray, float]:
+    """The mask of the first time and the middle colour, empty if no glass was found, and the side of its pixels."""
+    found = [entry.glass for entry in result.record.planes if entry.glass and entry.plane.time == _first_time(result)]
+    if found:
+        return found[len(found) // 2].mask, found[len(found) // 2].block_px
+    shape = result.levels[0].shape[-2:]
+    block_px = max(resolution_px(result, 0), max(shape) / MOST_BLOCKS, 1)
+    return np.zeros([int((side - 1) / block_px) + 1 for side in shape], bool), block_px
+
+
+def level_on_glass(result: Result, mask: Any) -> Result:
+    """A new result, with a phase of 0 and an intensity of 1 on the glass, at every time, colour and depth.
+
+    `mask` is (y, x) and true on empty glass. It has the result's pixels, or those of `record.planes[0].glass.mask`.
+    A smooth surface through the glass is taken away. The new result of one on disk reads from the same file.
+    """
+    (blocks, block_px), mask, shape = glass_of(result), np.asarray(mask) > 0, result.levels[0].shape[-2:]
+    if mask.shape == shape:
+        mask = _block_sums(mask, 0, 0, 1, block_px)[1] > _block_sums(~mask, 0, 0, 1, block_px)[1]
+    elif mask.shape in [entry.glass.shape for entry in result.record.planes if entry.glass]:
+        mask = resize(mask, blocks.shape, order=0)  # each colour has blocks of its own
+    if mask.shape != blocks.shape:
+        raise FpmError(f"The glass is {by(mask.shape)}, but the result is {by(shape)}. Give a mask of that shape.")
+    if not mask.any():
+        raise FpmError(f"No glass is marked. Mark some that is at least {block_px * result.pixel_um:.2g} µm wide.")
+    surfaces, planes, far = {}, [], ndimage.gaussian_filter(mask * 1.0, glass.SCALES[-1]) < glass.LEAST_SHARE
+    for done, entry in enumerate(result.record.planes):
+        report(Progress("Levelling", done, len(result.record.planes)))
+        values, quiet = _glass_values(result, entry.plane, mask.shape, block_px)
+        phase, brightness = (_surface(part, mask * quiet) for part in values)
+        for channel, surface in enumerate((np.exp(brightness), phase)):
+            surfaces[result.layout.index(entry.plane, channel)] = channel, surface.astype(np.float32)
+        record = GlassRecord(
+            block_px=block_px,
+            shape=mask.shape,
+            packed=GlassRecord.pack(mask),
+            roughness_rad=entry.glass.roughness_rad if entry.glass else round(float(values[0][mask].std()), 4),
+            far_share=round(float(far.mean()), 3),
+        )
+        planes.append(entry.replace(glass=record))
+    levels = [_levelled(level, surfaces, block_px / 2**number) for number, level in enumerate(result.levels)]
+    return replace(result, levels=levels, record=result.record.replace(planes=tuple(planes), fingerprint=""))
+
+
+def _first_time(result: Result) -> int:
+    return result.record.planes[0].plane.time
+
+
+def _glass_values(result: Result, plane: Plane, shape: tuple[int, ...], block_px: float) -> tuple[np.ndarray, ...]:
+    """Each block's phase and log intensity where it is clearest, as a run takes them, and how featureless it is."""
+    sums, detail_px = np.zeros((glass.TERMS, *shape)), resolution_px(result, plane.colour)
+    step = max(1, int(detail_px / glass.SAMPLES))
+    for block in chunks_of(result.levels[0]):
+        report(Progress("Levelling"))
+        intensity, phase = (np.nan_to_num(block_of(result, plane, n, block)[::step, ::step]) for n in range(2))
+        if min(phase.shape) > 1:  # a gradient needs two pixels
+            terms = glass.pixel_terms(intensity.clip(0), phase, detail_px / step)
+            place, part = _block_sums(terms, block.top, block.left, step, block_px)
+            sums[:, *place] += part
+    bright, claim = np.maximum(sums[3:5], 1e-30)
+    return sums[5:] / claim, np.clip(2 * claim / bright, 0.01, 1) * (sums[0] > 0)
+
+
+def _block_sums(values: np.ndarray, top: int, left: int, step: int, block_px: float) -> tuple[list[slice], np.ndarray]:
+    """The blocks that these pixels lie in, and each one's sum."""
+    place = []
+    for axis, first in (-2, top), (-1, left):
+        blocks = ((first + step * np.arange(values.shape[axis])) / block_px).astype(int)
+        values = np.add.reduceat(values, np.unique(blocks, return_index=True)[1], axis, np.float32)
+        place.append(slice(blocks[0], blocks[0] + values.shape[axis]))
+    return place, values
+
+
+def _surface(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A plane through the glass, which then bends to it ever more finely."""
+    weight = weight / weight.max() + 1e-12
+    slopes = [at - np.average(at, weights=weight) for at in np.indices(values.shape) / max(values.shape)]
+    wide = [at for at in slopes if np.average(at**2, weights=weight) > TILT_SPREAD**2]
+    design, root = np.stack([np.ones(values.shape), *wide], -1), np.sqrt(weight)
+    fitted = np.linalg.lstsq((design * root[..., None]).reshape(values.size, -1), (values * root).ravel())[0]
+    surface = design @ fitted
+    for scale in np.repeat(glass.SCALES, 3) if wide else ():
+        near = partial(ndimage.gaussian_filter, sigma=scale, mode="constant")
+        surface += near(weight * (values - surface)) / (near(weight) + 0.01)
+    return surface
+
+
+def _levelled(level: Any, surfaces: Mapping[tuple[int, ...], tuple[int, np.ndarray]], block_px: float) -> Any:
+    """Lazy if the level is."""
+
+    def levelled(picture: np.ndarray, index: tuple[int, ...], corner: tuple[int, int]) -> np.ndarray:
+        if index not in surfaces:
+            return picture
+        (channel, surface), offset = surfaces[index], (np.array(corner) + 0.5) / block_px - 0.5
+        under = ndimage.affine_transform(surface, [1 / block_px] * 2, offset, picture.shape[-2:], None, 1, "nearest")
+        return picture - under if channel else picture / under
+
+    def in_chunk(chunk: np.ndarray, block_info: Any = None) -> np.ndarray:
+        *index, top, left = (start for start, _ in block_info[0]["array-location"])
+        return levelled(chunk, tuple(index), (top, left))
+
+    if isinstance(level, da.Array):
+        chunked = level.rechunk((*[1] * (level.ndim - 2), CHUNK, CHUNK))
+        return chunked.map_blocks(in_chunk, meta=np.empty((0,) * level.ndim, np.float32), name=f"level-{uuid4().hex}")
+    copy = np.empty_like(level)
+    for index in np.ndindex(level.shape[:-2]):
+        copy[index] = levelled(level[index], index, (0, 0))
+    return copy
