@@ -24,7 +24,9 @@ def mass_errors(folder: Path, result: napari_fpm.Result) -> dict[str, np.ndarray
     about, true_labels = json.loads(str(truth["about"])), truth["labels"]
     pixel_um = about["camera_pixel_um"] / about["magnification"] * about["side"] / len(true_labels)
     # The first pixels of both grids share a centre.
-    nearest = np.rint(np.arange(len(result.phase)) * result.pixel_um / pixel_um).astype(int).clip(0, len(true_labels) - 1)
+    nearest = (
+        np.rint(np.arange(len(result.phase)) * result.pixel_um / pixel_um).astype(int).clip(0, len(true_labels) - 1)
+    )
     labels, found = true_labels[np.ix_(nearest, nearest)], napari_fpm.find_cells(result)
     given, own = (napari_fpm.measure(result, one) for one in (labels, found))
     whole = given["label"][~given["touches_edge"]]

@@ -7,6 +7,9 @@ contributions:
     - id: napari-fpm.reconstruct
       title: Reconstruct intensity and phase
       python_name: napari_fpm.widgets.reconstruct:ReconstructWidget
+    - id: napari-fpm.measure
+      title: Measure cells
+      python_name: napari_fpm.widgets.measure:MeasureWidget
     - id: napari-fpm.compare
       title: Compare methods side by side
       python_name: napari_fpm.widgets.compare:CompareWidget
@@ -40,6 +43,8 @@ contributions:
   widgets:
     - command: napari-fpm.reconstruct
       display_name: Reconstruct
+    - command: napari-fpm.measure
+      display_name: Measure
     - command: napari-fpm.compare
       display_name: Compare
     - command: napari-fpm.simulate

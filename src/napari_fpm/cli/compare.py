@@ -31,6 +31,7 @@ def compare(
     nm: Annotated[bool, typer.Option("--nm", help="Show phase as optical path in nm.")] = False,
     background: Annotated[str | None, typer.Option(help="Level the phase on these rows and columns.")] = None,
     line: Annotated[str | None, typer.Option(help="A profile, from row,column to row,column: 10,5:10,60.")] = None,
+    profiles: Annotated[Path | None, typer.Option(help="Write the profiles along the line here, as CSV.")] = None,
     setup: arguments.SetupFile = None,
     iterations: arguments.Iterations = None,
     calibrate: arguments.Calibrate = True,
@@ -44,21 +45,27 @@ def compare(
     from napari_fpm.comparison.lineup import line_up, shared_region
     from napari_fpm.comparison.look import Look
     from napari_fpm.comparison.table import measure
+    from napari_fpm.io.outputs import TABLES, check_target
     from napari_fpm.io.results import is_result
     from napari_fpm.io.stacks import open_stacks
     from napari_fpm.job import Job
     from napari_fpm.progress import watch
 
-    for path, endings in (csv, export.TABLES), (figure, export.FIGURES):
+    for path, endings in (csv, TABLES), (profiles, TABLES), (figure, export.FIGURES):
         if path:
-            export.check_target(path, endings, overwrite)
+            check_target(path, endings, overwrite)
+    if profiles and not line:
+        raise FpmError("Profiles need a line. Give one with --line.")
+    if profiles and csv and profiles.resolve() == csv.resolve():
+        raise FpmError("The table and the profiles need a file each. Give them different names.")
     if truth and reference:
         raise FpmError("Give either --truth or --reference.")
     saved = {path.resolve(): _open_saved(path) for path in inputs if is_result(path)}
     sources = [path for path in inputs if path.resolve() not in saved]
     if sources[1:]:
         raise FpmError(f"Neither {sources[0]} nor {sources[1]} is a result. Give at most one stack.")
-    stack = Job(tuple(open_stacks(sources[0], setup, frame_axis))).series[0][0] if sources else None
+    colours = Job(tuple(open_stacks(sources[0], setup, frame_axis))).series[0] if sources else []
+    stack = colours[0] if colours else None
     chosen = list(dict.fromkeys(methods.lower().replace(",", " ").split())) if methods else []
     chosen = chosen or ([] if saved else list(run.DEFAULT_METHODS))
     if chosen and not stack:
@@ -78,7 +85,7 @@ def compare(
     if chosen:
         lineup = follow(watch(partial(run.run_methods, job, chosen, existing, true)))
     else:
-        lineup = line_up(existing, stack, true, area)
+        lineup = line_up(existing, stack, true, area, other_colours=colours[1:])
     made = [entry for entry, _ in lineup.results]  # the saved ones first
     against = lineup.truth
     if reference in chosen:
@@ -90,8 +97,11 @@ def compare(
     _print(table)
     if csv:
         export.save_table(table, csv, overwrite)
+    look = Look(lineup, in_nm=nm, background=flat)
+    if profiles and ends:
+        export.save_profiles(look, ends, profiles, overwrite)
     if figure:
-        export.save_figure(Look(lineup, in_nm=nm, background=flat), table, figure, ends, overwrite=overwrite)
+        export.save_figure(look, table, figure, ends, overwrite=overwrite)
     if lineup.failures:
         raise FpmError(" ".join(lineup.failures))
 

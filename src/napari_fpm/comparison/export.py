@@ -1,25 +1,29 @@
-"""Writing the table and the figure, whole or not at all."""
+"""Writing the table, the profiles and the figure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
-from napari_fpm.comparison.look import Line, Look
+from napari_fpm.comparison.look import Line, Look, Quantity
 from napari_fpm.comparison.table import Table
-from napari_fpm.core.errors import FpmError, refuse_existing
-from napari_fpm.core.files import atomically
+from napari_fpm.io.outputs import check_target, save_csv, writing
 
-TABLES, FIGURES = (".csv",), (".png", ".pdf", ".svg")
-
-
-def check_target(path: Path, endings: Sequence[str], overwrite: bool) -> None:
-    if path.suffix.lower() not in endings:
-        raise FpmError(f"Cannot tell the format of {path.name}. End its name in {' or '.join(endings)}.")
-    refuse_existing(path, overwrite)
+FIGURES = ".png", ".pdf", ".svg"
 
 
 def save_table(table: Table, path: Path, overwrite: bool = False) -> None:
-    check_target(path, TABLES, overwrite)
-    _write(path, table.as_csv())
+    save_csv(table.csv_rows(), path, overwrite)
+
+
+def save_profiles(look: Look, line: Line, path: Path, overwrite: bool = False) -> None:
+    """Intensity and phase of every entry. A title starts with the quantity, so no name is taken for a formula."""
+    columns = {}
+    for shown in (replace(look, quantity=quantity) for quantity in get_args(Quantity)):
+        columns["Distance (µm)"], values = shown.profiles(line)
+        columns |= {f"{shown.label}: {entry.name}": along for entry, along in values.items()}
+    rows = ([f"{value:.6g}" for value in row] for row in zip(*columns.values(), strict=True))
+    save_csv([columns, *rows], path, overwrite)
 
 
 def save_figure(
@@ -33,12 +37,5 @@ def save_figure(
     from napari_fpm.comparison import figure  # matplotlib is slow to import
 
     check_target(path, FIGURES, overwrite)
-    _write(path, figure.encoded(figure.draw(look, table, line, limits), path.suffix))
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        with atomically(path) as file:
-            file.write(content)
-    except OSError as error:
-        raise FpmError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+    with writing(path) as file:
+        file.write(figure.encoded(figure.draw(look, table, line, limits), path.suffix))

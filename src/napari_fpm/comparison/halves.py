@@ -22,6 +22,7 @@ from napari_fpm.model.stack import Stack
 from napari_fpm.quality.frc import Resolution, resolution, ring_correlation
 
 WINDOW_PX = 128  # fits in one tile, so that no seam is common to both halves
+Curve = tuple[np.ndarray, np.ndarray]  # frequencies in cycles/µm, and their correlation
 
 
 def is_learned(record: Record) -> bool:
@@ -40,7 +41,11 @@ def halves(stack: Stack, window: Region) -> list[Stack]:
 
 
 def half_resolution(result: Result, stack: Stack | None, region: Region, template: Job | None = None) -> Resolution:
-    """In the middle of `region`. `template` says where to compute. An FpmError says why there is no figure."""
+    return resolution(*half_correlation(result, stack, region, template))
+
+
+def half_correlation(result: Result, stack: Stack | None, region: Region, template: Job | None = None) -> Curve:
+    """In the middle of `region`. `template` says where to compute. An FpmError says why there is no curve."""
     record, plane = result.record, compared_plane(result)
     calibration, setup = plane.calibration, plane.calibration.setup
     if is_learned(record):
@@ -62,4 +67,4 @@ def half_resolution(result: Result, stack: Stack | None, region: Region, templat
     na = geometry.illumination_na(setup, geometry.point_um(setup, record.frame_shape, *window.center))
     used = np.array(calibration.response.gains)[setup.frame_of_led] > 0
     pixel_um = setup.microscope.pixel_um / first.upsampling
-    return resolution(*ring_correlation(first.field(window), second.field(window), pixel_um, setup, na[used]))
+    return ring_correlation(first.field(window), second.field(window), pixel_um, setup, na[used])

@@ -1,8 +1,10 @@
 """The entries of one comparison, and the region that they share."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import takewhile
 
 import numpy as np
 
@@ -64,8 +66,9 @@ def line_up(
     truth: Entry | None = None,
     region: Region | None = None,
     failures: Iterable[str] = (),
+    other_colours: Sequence[Stack] = (),
 ) -> Lineup:
-    """The stack, if given, adds the bright field."""
+    """The stack, if given, adds the bright field, and its other colours put that in colour."""
     made, failures = [entry.result for entry in results if entry.result], list(failures)
     if not made:
         raise FpmError(" ".join(failures) or "There is nothing to compare. Choose some methods or results.")
@@ -73,7 +76,7 @@ def line_up(
     entries = [*_named_apart(results), *([truth] if truth else [])]
     if stack:
         try:
-            entries.insert(0, bright_field_entry(stack, shared, results[0]))
+            entries.insert(0, bright_field_entry([stack, *other_colours], shared, results[0]))
         except FpmError as error:
             failures.append(str(error))
     return Lineup(tuple(entries), shared, stack, tuple(failures))
@@ -94,6 +97,14 @@ def shared_region(results: Sequence[Entry], stack: Stack | None, region: Region 
             "on a side. Choose ones that overlap."
         )
     return shared
+
+
+def distinct_parts(names: Sequence[str]) -> list[str]:
+    """Without the leading words that all share, which would push what differs out of sight."""
+    words = [re.findall(r"[^ _-]*[ _-]+|.+", name) for name in names]
+    columns = zip(*(parts[:-1] for parts in words), strict=False) if len(set(names)) > 1 else ()
+    shared = len(list(takewhile(lambda column: len(set(column)) == 1, columns)))
+    return [re.sub(r"^\(([^()]+)\)", r"\1", "".join(parts[shared:])) for parts in words]
 
 
 def _camera_pixel_um(result: Result) -> float:

@@ -1,19 +1,19 @@
 """The figures of a comparison, as rows and as CSV."""
 
-import csv
-import io
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_fpm.comparison.entries import Entry, compared_plane
-from napari_fpm.comparison.halves import half_resolution
+from napari_fpm.comparison.halves import Curve, half_correlation
 from napari_fpm.comparison.lineup import Lineup
 from napari_fpm.core.errors import FpmError
+from napari_fpm.io.outputs import as_text
 from napari_fpm.job import Job
 from napari_fpm.model.result import Result
 from napari_fpm.progress import Progress, report
+from napari_fpm.quality.frc import resolution
 from napari_fpm.quality.scores import score
 
 
@@ -43,28 +43,22 @@ Row = dict[str, str | float | None]
 class Table:
     rows: list[Row] = field(default_factory=list)
     basis: str = ""  # what the figures were measured against, and where
+    curves: dict[Entry, Curve] = field(default_factory=dict)  # of Fourier ring correlation
 
     @property
     def columns(self) -> list[str]:
         return [key for key in COLUMNS if any(key in row for row in self.rows)]
 
-    def as_csv(self) -> bytes:
-        """With the byte-order mark by which spreadsheets know UTF-8."""
-        writer = csv.writer(buffer := io.StringIO())
-        writer.writerow([*(COLUMNS[key].title for key in self.columns), "Measured"])
-        for row in self.rows:
-            cells = [_as_text(cell(row, key)) if not COLUMNS[key].style else cell(row, key) for key in self.columns]
-            writer.writerow([*cells, self.basis])
-        return buffer.getvalue().encode("utf-8-sig")
+    def csv_rows(self) -> list[list[str]]:
+        def entry(row: Row, key: str) -> str:
+            return cell(row, key) if COLUMNS[key].style else as_text(cell(row, key))
+
+        titles = [*(COLUMNS[key].title for key in self.columns), "Measured"]
+        return [titles, *([*(entry(row, key) for key in self.columns), self.basis] for row in self.rows)]
 
 
 def cell(row: Row, key: str) -> str:
     return "" if row.get(key) is None else format(row[key], COLUMNS[key].style)
-
-
-def _as_text(text: str) -> str:
-    """A spreadsheet would run =A1, and turn 1-2 into a date."""
-    return text if not text or text[0].isalpha() else f"'{text}"
 
 
 def facts(lineup: Lineup) -> Table:
@@ -74,19 +68,23 @@ def facts(lineup: Lineup) -> Table:
 
 def measure(lineup: Lineup, reference: Entry | None, template: Job | None = None) -> Table:
     """Scores against a reference, or without one the resolution. `template` says where to compute."""
-    rows = facts(lineup).rows
+    rows, curves = facts(lineup).rows, {}
     wanted = reference.field(lineup.window) if reference else None
     for row, (entry, result) in zip(rows, lineup.results, strict=True):
         report(Progress(f"Measuring {entry.name}"))
         if wanted is None:
-            row |= _resolution(lineup, entry, result, template)
+            try:
+                curves[entry] = half_correlation(result, entry.stack or lineup.stack, lineup.region, template)
+                row |= _resolution(curves[entry], result)
+            except FpmError as error:
+                row |= {"resolution_um": None, "note": str(error)}
         elif entry is reference:
             row["note"] = "The reference."
         else:
             row |= asdict(score(entry.field(lineup.window), wanted))
     if reference:
         return Table(rows, f"Against {reference.name}, over {lineup.window}")
-    return Table(rows, f"By Fourier ring correlation, in the middle of {lineup.region}")
+    return Table(rows, f"By Fourier ring correlation, in the middle of {lineup.region}", curves)
 
 
 def _facts(entry: Entry, result: Result) -> Row:
@@ -100,11 +98,8 @@ def _facts(entry: Entry, result: Result) -> Row:
     }
 
 
-def _resolution(lineup: Lineup, entry: Entry, result: Result, template: Job | None) -> Row:
-    try:
-        found = half_resolution(result, entry.stack or lineup.stack, lineup.region, template)
-    except FpmError as error:
-        return {"resolution_um": None, "note": str(error)}
+def _resolution(curve: Curve, result: Result) -> Row:
+    found = resolution(*curve)
     if found.period_um is None:
         return {"resolution_um": None, "note": "The halves of the data agree on no detail."}
     note = "The halves agree up to the edge of the measured band." if found.at_band_edge else ""

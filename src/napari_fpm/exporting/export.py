@@ -11,7 +11,7 @@ from napari_fpm.exporting import png
 from napari_fpm.exporting.eyepiece import GAMMA, WHITE, as_seen, stretched
 from napari_fpm.exporting.rendering import Rendering, Tone
 from napari_fpm.io import ome_tiff
-from napari_fpm.io.channels import Channel, channels_of, colour_number, name_of, nm_per_rad
+from napari_fpm.io.channels import GRAY, Channel, channels_of, colour_number, name_of, nm_per_rad
 from napari_fpm.io.ome_zarr import CHUNK
 from napari_fpm.io.outputs import check_target, writing
 from napari_fpm.io.results import is_result
@@ -123,8 +123,12 @@ def _coding(is_phase: bool, limits: tuple[float, float] | None) -> str:
 
 def _channels(result: Result, quantity: str, colours: Sequence[int]) -> list[Channel]:
     stored, names = channels_of(result.record), result.layout.colours or [""]
-    tint = {} if colours[1:] else {"tint": "FFFFFF"}
-    return [stored[n]._replace(name=f"{UNITS[quantity]} {names[n]}".strip(), **tint) for n in colours]
+    return [
+        Channel(
+            f"{UNITS[quantity]} {names[n]}".strip(), stored[n].tint if colours[1:] else GRAY, stored[n].wavelength_nm
+        )
+        for n in colours
+    ]
 
 
 def _bands(picture: Rendering) -> Iterator[np.ndarray]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from napari_fpm.core.errors import FpmError
 from napari_fpm.model.result import Layout, Record
 
+GRAY = "FFFFFF"
 TINTS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 
 
@@ -39,7 +40,7 @@ def colour_number(layout: Layout, colour: str | None) -> int:
 def channels_of(record: Record) -> list[Channel]:
     wavelengths = wavelengths_nm(record)
     return [
-        Channel(name, TINTS.get(name.split()[-1], "FFFFFF"), wavelengths[number % len(wavelengths)])
+        Channel(name, TINTS.get(name.split()[-1], GRAY), wavelengths[number % len(wavelengths)])
         for number, name in enumerate(record.layout.channels)
     ]
 

@@ -50,7 +50,7 @@ def write_pyramid(
 ) -> None:
     """Streamed from any sliceable arrays, a band at a time. Axes that end in S are RGB, and 8-bit stays 8-bit."""
     metadata = {"axes": axes, "PhysicalSizeX": layout.pixel_um, "PhysicalSizeY": layout.pixel_um, **about}
-    if "Z" in axes:
+    if "z" in layout.sizes:
         metadata["PhysicalSizeZ"] = layout.depth_step_um
     dtype = np.dtype("uint8" if levels[0].dtype == np.uint8 else "float32")
     with tifffile.TiffWriter(target, bigtiff=prod(levels[0].shape) * dtype.itemsize > 2**31, ome=True) as tiff:

@@ -17,12 +17,13 @@ from napari_fpm.io.ome_zarr import chunks_of
 from napari_fpm.io.outputs import save_csv
 from napari_fpm.measuring.labels import LabelReader, label_reader, leading_axes, whole_numbers
 from napari_fpm.measuring.planes import absorbance, block_of, measured_planes
-from napari_fpm.measuring.segment import find_cells
+from napari_fpm.measuring.segment import STAINED, find_cells
 from napari_fpm.model.result import Plane, Result
 from napari_fpm.progress import Progress, report
 
 Cells = dict[str, np.ndarray]  # columns, as scikit-image's regionprops_table gives them
 INCREMENT_UM3_PER_PG = 0.18  # the usual figure for protein
+DYE = "These cells are stained, and a dye changes the phase, so their masses are only rough."
 NO_GLASS = (
     "No empty glass is known in this result, so the phase's zero is its median, and masses and absorbances may be off. "
     "Draw the glass in the Measure widget, and level on it."
@@ -86,7 +87,7 @@ def measure_cells(result: Result, read: LabelReader, increment_um3_per_pg: float
             report(Progress("Measuring", done, len(planes) * len(blocks)))
             parts.append(_block_totals(result, plane, block, whole_numbers(read(plane, block))))
         totals = _by_label(*(np.concatenate(part, -1) for part in zip(*parts, strict=True)))
-        tables.append(_columns(result, plane, *totals, increment_um3_per_pg))
+        tables.append(_columns(result, plane, totals, increment_um3_per_pg))
     return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
 
 
@@ -97,7 +98,8 @@ def summary(cells: Cells) -> str:
     if not sound.any():
         return text if count else "No cells: the labels are 0 everywhere."
     area, mass = (np.median(cells[name][sound]) for name in ("area_um2", "dry_mass_pg"))
-    return f"{text} Medians of the rest: {area:.4g} µm², {mass:.3g} pg."
+    dyed = max(np.median(column[sound]) for name, column in cells.items() if name.startswith("absorbance")) > STAINED
+    return f"{text} Medians of the rest: {area:.4g} µm², {mass:.3g} pg." + f" {DYE}" * bool(dyed)
 
 
 def save_cells(cells: Cells, path: str | Path, overwrite: bool = False) -> None:
@@ -142,9 +144,8 @@ def _doubted(result: Result, planes: list[Plane], block: Region) -> np.ndarray:
     return mask
 
 
-def _columns(
-    result: Result, plane: Plane, labels: np.ndarray, sums: np.ndarray, peaks: np.ndarray, increment: float
-) -> Cells:
+def _columns(result: Result, plane: Plane, totals: tuple[np.ndarray, ...], increment: float) -> Cells:
+    labels, sums, peaks = totals
     layout, to_nm = result.layout, nm_per_rad(result.record)[plane.colour]
     pixels, rows, columns, phase, at_edge, doubted, *absorbances = sums
     place = {"t": ("time", plane.time), "z": ("defocus_um", (layout.defocus_um or [0.0])[plane.depth])}

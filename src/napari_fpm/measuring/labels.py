@@ -1,6 +1,7 @@
 """Labels from an array or a file, read a block at a time."""
 
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ import zarr
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.failures import by, reading
-from napari_fpm.model.result import Layout, Plane
+from napari_fpm.io.ome_zarr import chunks_of
+from napari_fpm.measuring.planes import measured_planes
+from napari_fpm.model.result import Layout, Plane, Result
 
 LabelReader = Callable[[Plane, Region], np.ndarray]  # the labels over a block of the result's pixels
 ENDINGS = ".tif", ".tiff", ".png", ".npy", ".zarr"
@@ -49,6 +52,15 @@ def label_reader(labels: Any, layout: Layout) -> LabelReader:
     return read
 
 
+def checked_labels(path: Path, result: Result) -> Any:
+    """A file's labels, once all of them are known to suit the result."""
+    labels = open_labels(path)
+    read = label_reader(labels, result.layout)
+    for plane, block in product(measured_planes(result.layout, 0), chunks_of(result.levels[0])):
+        whole_numbers(read(plane, block))
+    return labels
+
+
 def whole_numbers(block: np.ndarray) -> np.ndarray:
     """Some programs save labels as floats."""
     if block.dtype.kind not in "buif" or not ((block >= 0) & (block % 1 == 0)).all():
@@ -63,8 +75,7 @@ def open_labels(path: Path) -> Any:
         raise FpmError(f"Cannot tell the format of {path.name}. Save the labels as {', '.join(ENDINGS)}.")
     with reading(path):
         if ending == ".png":
-            with iio.imopen(path, "r", plugin="pillow") as file:
-                return file.read(mode="P" if file.metadata()["mode"] == "P" else None)  # numbers, not their colours
+            return iio.imread(path, mode="P" if iio.immeta(path)["mode"] == "P" else None)  # not a palette's colours
         if ending == ".npy":
             return np.load(path, mmap_mode="r", allow_pickle=False)
         if ending == ".zarr":

@@ -21,7 +21,8 @@ from napari_fpm.progress import Progress, report
 Signal = Literal["auto", "opd", "absorbance"]
 STAINED = 0.15  # absorbance of the darkest 2% of a field; unstained cells stay under half of this
 BLUR = 0.08  # of λ / NA: about the finest detail that a result holds
-FOOT = 0.3  # of Otsu's threshold. That cuts a domed cell half-way up, and a fifth of its mass lies further out
+# Of Otsu's threshold, which cuts a domed cell half-way up and so loses mass, and misses pale cells in a smear.
+FOOT = {"opd": 0.3, "absorbance": 0.8}
 LEAST = {"opd": 4.0, "absorbance": 0.02}  # an automatic threshold stays over the glass's own noise
 # Of a typical cell: the least area of a cell, the largest of a hole in one, and the depth of a waist between two.
 SMALLEST, HOLE, WAIST = 0.15, 0.2, 0.05
@@ -98,7 +99,7 @@ class _Finder:
             values = np.concatenate([sample[::2, ::2].ravel() for sample in samples])
             # A few dense nuclei must not lift the threshold over the pale cells around them.
             otsu = filters.threshold_otsu(values.clip(0, max(np.quantile(values, 0.9), 4 * LEAST[by])))
-            threshold = max(otsu * (FOOT if by == "opd" else 1), LEAST[by])
+            threshold = max(otsu * FOOT[by], LEAST[by])
         diameter_px = diameter_um / layout.pixel_um if diameter_um else _typical_width(samples[0] > threshold)
         return cls(result, by, threshold, diameter_px)
 

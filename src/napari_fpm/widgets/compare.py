@@ -25,7 +25,7 @@ class CompareWidget(Dock):
         self.source.opener.pick_at_start()
         self.comparing = Comparing(self.session, self)
         self.choose, self.action_bar = ChoosePanel(self.comparing), ActionBar(self.comparing)
-        self.look, self.figures, looking = LookPanel(self.comparing.display), TablePanel(self.comparing), QWidget()
+        self.look, self.figures, looking = LookPanel(self.comparing), TablePanel(self.comparing), QWidget()
         stack_up(looking, self.look, self.figures, margin=4).addStretch(1)
         self.tabs = QTabWidget()
         self.tabs.addTab(scrolling(self.choose), "Choose")
@@ -47,4 +47,6 @@ class CompareWidget(Dock):
 
     def _on_tab(self, index: int) -> None:
         self.action_bar.is_choosing = index == CHOOSE
+        if index == CHOOSE:  # where they can be ticked
+            self.comparing.keep_results()
         self.action_bar.refresh()

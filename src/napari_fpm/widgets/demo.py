@@ -10,7 +10,6 @@ def start_demo(viewer: napari.Viewer) -> ReconstructWidget:
     widget = ReconstructWidget.bring_up(viewer)
     QApplication.processEvents()  # so that the sample is fitted to the canvas that the dock leaves
     viewer.open_sample("napari-fpm", "tissue")
-    viewer.canvas.overlays.scale_bar.visible = True
     widget.source.opener.pick_newest()
     widget.reconstruction.run()
     return widget

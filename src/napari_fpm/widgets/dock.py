@@ -51,7 +51,7 @@ class Dock(QWidget):
         own, window = self.parent(), self.window()
         if not (isinstance(own, QDockWidget) and isinstance(window, QMainWindow)):
             return
-        own.setWindowTitle(own.windowTitle().partition(" (")[0])  # or four tabs would not be legible
+        own.setWindowTitle(own.windowTitle().partition(" (")[0])  # or five tabs would not be legible
         for other in window.findChildren(QDockWidget):
             ours = type(other.widget()).__module__.startswith("napari_fpm.")
             if ours and other is not own and not other.isFloating() and not other.isHidden():

@@ -1,4 +1,4 @@
-"""The Reconstruct widget: a stack at the top, Run at the bottom, and four tabs between them."""
+"""The Reconstruct widget: a stack at the top, Run at the bottom, and five tabs between them."""
 
 from functools import partial
 from pathlib import Path
@@ -7,10 +7,12 @@ from napari.viewer import Viewer
 from qtpy.QtWidgets import QTabWidget
 
 from napari_fpm.widgets.dock import Dock
+from napari_fpm.widgets.state.queue import Queue
 from napari_fpm.widgets.state.reconstruction import Reconstruction
 from napari_fpm.widgets.views.calibration_panel import CalibrationPanel
 from napari_fpm.widgets.views.fit_panel import FitPanel
 from napari_fpm.widgets.views.parts import scrolling, stack_up
+from napari_fpm.widgets.views.queue_panel import QueueBar, QueuePanel
 from napari_fpm.widgets.views.result_bar import ViewSwitch
 from napari_fpm.widgets.views.run_bar import RunBar
 from napari_fpm.widgets.views.run_panel import RunPanel
@@ -27,15 +29,21 @@ class ReconstructWidget(Dock):
         self.setup, self.method = SetupPanel(self.session), RunPanel(self.reconstruction)
         self.calibration = CalibrationPanel(self.reconstruction, partial(self.run_bar.start, flip=True))
         self.fit = FitPanel(self.reconstruction.shown)
+        self.queue = Queue(self.session, self.reconstruction.settings, self)
+        self.queue_panel, self.queue_bar = QueuePanel(self.queue, self.source.opener.open), QueueBar(self.queue)
         self.tabs = QTabWidget()
         for title, panel in [
             ("Setup", self.setup),
             ("Method", self.method),
             ("Calibration", self.calibration),
             ("Fit", self.fit),
+            ("Queue", self.queue_panel),
         ]:
             self.tabs.addTab(scrolling(panel), title)
-        stack_up(self, self.source, self.tabs, self.views, self.run_bar, margin=4).setStretchFactor(self.tabs, 1)
+        bars = self.views, self.run_bar, self.queue_bar
+        stack_up(self, self.source, self.tabs, *bars, margin=4).setStretchFactor(self.tabs, 1)
+        self.queue_bar.hide()
+        self.tabs.currentChanged.connect(self._on_tab)
         self.reconstruction.started.connect(self._show_progress)
         self.method.command.copied.connect(self._on_copied)
         self.source.opener.pick_at_start()
@@ -45,6 +53,12 @@ class ReconstructWidget(Dock):
         self.reconstruction.settings.use(method, {"weights": str(path)})
         self.method.option_fold.toggle.setChecked(True)
         self.tabs.setCurrentIndex(1)
+
+    def _on_tab(self, index: int) -> None:
+        """One Run button at a time."""
+        is_queue = index == self.tabs.count() - 1
+        self.run_bar.setVisible(not is_queue)
+        self.queue_bar.setVisible(is_queue)
 
     def _on_copied(self, command: str) -> None:
         self.run_bar.notes.say([f"Copied: {command}"])

@@ -2,7 +2,10 @@
 
 import re
 
+from napari_fpm.io.setup_keys import SECTION_OF, SECTIONS
+
 UNITS = {
+    "um3_per_pg": "µm³/pg",
     "um_per_mm": "µm/mm",
     "na_per_mm": "NA/mm",
     "um": "µm",
@@ -32,6 +35,10 @@ LABELS = {
     "minutes": "Time (min)",
     "start_from": "Weights file",
     "pictures": "Folder of pictures",
+    "file": "LED table",
+    "corrections_na": "the list of single LEDs' corrections",
+    "by": "Find them by",
+    "length_um": "True length (µm)",
 }
 REPHRASED = {
     r"turn calibration off \(--no-calibrate\)": "untick Calibrate on the Method tab",
@@ -39,6 +46,14 @@ REPHRASED = {
     r", or ask to overwrite it \(--overwrite\)": "",
     r" \(--[a-z][^()]*\)": "",
 }
+ON_THE_FORM = {
+    r"Check \[illumination\]": "Check the board on the Setup tab",
+    r"(height_mm) in fpm\.toml": r"\1",
+    r"(wavelength_um) in its fpm\.toml": r"\1 on the Setup tab",
+    r"give each colour its wavelength and focus under \[colours\]": "correct its wavelength and focus on the Setup tab",
+}
+# A key with its section, or with an underscore, is no ordinary word. Within a path, it is no key.
+KEY = re.compile(rf"(?<![\w./\\=-])(?:(?:{'|'.join(SECTIONS)})\.(\w+)|([a-z]+_\w+))(?![\w/\\-]|\.\w)")
 
 
 def label_of(key: str) -> str:
@@ -53,3 +68,16 @@ def without_flags(text: str) -> str:
     for pattern, replacement in REPHRASED.items():
         text = re.sub(pattern, replacement, text)
     return text
+
+
+def for_the_window(text: str) -> str:
+    """With the form's fields for keys, unless a line is about a file in which the user must find them."""
+    for pattern, replacement in ON_THE_FORM.items():
+        text = re.sub(pattern, replacement, text)
+    lines = without_flags(text).split("\n")
+    return "\n".join(line if re.search(r"\.toml\b", line) else KEY.sub(_field, line) for line in lines)
+
+
+def _field(match: re.Match[str]) -> str:
+    key = match[1] or match[2]
+    return label_of(key) if key in SECTION_OF else match[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from napari_fpm.comparison import export
 from napari_fpm.core.errors import FpmError
+from napari_fpm.io.outputs import TABLES
 from napari_fpm.runs.forecast import duration_text, forecast
 from napari_fpm.widgets.comparing.state import Comparing
 from napari_fpm.widgets.state.task import Task
@@ -74,7 +75,7 @@ class ActionBar(TaskBar):
         return self._target
 
     def _save_table(self) -> None:
-        if path := self._ask("Save the table", export.TABLES):
+        if path := self._ask("Save the table", TABLES):
             export.save_table(self.comparing.table, path, overwrite=True)
             self._on_saved()
 

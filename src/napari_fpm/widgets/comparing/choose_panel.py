@@ -49,7 +49,7 @@ class ChoosePanel(QWidget):
             comparing.results += [layer for layer in layers if layer not in self.results.boxes]
         self.running.setEnabled(has_stack)
         self.results_title.say("Results to add" if layers else "Results that you make or open can be added here.")
-        self.results.offer({layer: sources.result_name(layer) for layer in layers}, comparing.results)
+        self.results.offer(dict(zip(layers, sources.short_names(layers), strict=True)), comparing.results)
 
     def _on_ticked(self) -> None:
         comparing = self.comparing

@@ -102,7 +102,7 @@ class Display(QObject):
 
     def _mark(self, line: Line | None, background: Region | None) -> None:
         if self.stage:
-            self.stage.mark([*filter(None, [line]), *_outline(background)])
+            self.stage.mark(_marks(line, background))
 
     def _show(self) -> None:
         if not (self.look and self.stage):
@@ -111,7 +111,6 @@ class Display(QObject):
         first = self.pair[0] if self.pair[0] in entries else entries[0]
         others = [entry for entry in (self.pair[1], *entries) if entry in entries and entry is not first]
         self.pair = [first, (others or entries)[0]]
-        self._mark(self.line, self.look.background)
         self._paint()
         if self.view == scenes.FLICKER:
             self._flicker.start(FLICKER_MS)
@@ -122,7 +121,7 @@ class Display(QObject):
     def _paint(self) -> None:
         if self.look and self.stage:
             cells = scenes.cells(self.view, self.look, (self.pair[0], self.pair[1]), self.share, self.stage.limits)
-            self.stage.show(cells, is_map=self.view != scenes.SPECTRUM)
+            self.stage.show(cells, _marks(self.line, self.look.background), is_map=self.view != scenes.SPECTRUM)
 
     def _flip(self) -> None:
         self.swipe(float(not self.share))
@@ -131,6 +130,10 @@ class Display(QObject):
 def _spanned(line: Line) -> Region:
     first, last = np.sort(np.rint(line).astype(int), 0)
     return Region(*first.tolist(), *(last - first + 1).tolist())
+
+
+def _marks(line: Line | None, background: Region | None) -> list[Line]:
+    return [*filter(None, [line]), *_outline(background)]
 
 
 def _outline(region: Region | None) -> list[Line]:

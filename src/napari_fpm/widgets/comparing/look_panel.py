@@ -1,17 +1,20 @@
 """The switch between intensity and phase, the views, and the line profile."""
 
-import html
 from functools import partial
 
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QLabel, QSlider, QWidget
+from qtpy.QtWidgets import QSlider, QWidget
 
+from napari_fpm.comparison.export import save_profiles
 from napari_fpm.comparison.look import Look
 from napari_fpm.widgets.comparing import scenes
-from napari_fpm.widgets.comparing.display import BACKGROUND, LINE, Display
+from napari_fpm.widgets.comparing.display import BACKGROUND, LINE
+from napari_fpm.widgets.comparing.state import Comparing
+from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.fields import Choice, check_box, labelled
 from napari_fpm.widgets.views.parts import FAINT, Button, Text, row, stack_up
-from napari_fpm.widgets.views.plots import Plot
+from napari_fpm.widgets.views.plots import Legend, Plot
+from napari_fpm.widgets.views.setup_panel import folder_of
 
 PLOT_PX, SWIPE_STEPS = 150, 200
 QUANTITIES = {"intensity": "About 1 where the sample is clear", "phase": "In radians, or as optical path in nm"}
@@ -23,8 +26,9 @@ HINTS = {LINE: "Drag a line in any picture.", BACKGROUND: "Drag from corner to c
 
 
 class LookPanel(QWidget):
-    def __init__(self, display: Display) -> None:
+    def __init__(self, comparing: Comparing) -> None:
         super().__init__()
+        self.session, display = comparing.session, comparing.display
         self.display, self.caption = display, Text()
         self.quantities = {
             name: Button(name.capitalize(), tip, partial(display.restyle, quantity=name))
@@ -47,10 +51,10 @@ class LookPanel(QWidget):
         self.plot.setToolTip("Each picture along the line")
         switch, tools = row(*self.quantities.values(), self.in_nm), row(*self.tools.values(), self.clear)
         view = labelled("View", self.view)
-        self.legend = QLabel()
-        self.legend.setWordWrap(True)
-        self.legend.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-        stack_up(self, switch, view, self._pair_row, self._swipe_row, tools, self.caption, self.plot, self.legend)
+        self.legend, self.profiles = Legend(), QWidget()
+        self.save = Button("Save profiles…", "Write every picture's intensity and phase along the line", self._save)
+        stack_up(self.profiles, self.plot, self.legend, self.save)
+        stack_up(self, switch, view, self._pair_row, self._swipe_row, tools, self.caption, self.profiles)
         display.changed.connect(self._refresh)
         self._refresh()
 
@@ -58,8 +62,7 @@ class LookPanel(QWidget):
         display, look = self.display, self.display.look
         self._pair_row.setVisible(display.view in scenes.PAIRED)
         self._swipe_row.setVisible(display.view == scenes.SWIPE)
-        self.plot.setVisible(bool(display.line))
-        self.legend.setVisible(bool(display.line))
+        self.profiles.setVisible(bool(display.line))
         self.plot.clear()
         if look is None:
             return
@@ -80,8 +83,12 @@ class LookPanel(QWidget):
             self.plot.getAxis("left").setLabel(look.label if look.quantity == "phase" else "Intensity")
             for entry, along in values.items():
                 self.plot.plot(distances, along, pen=look.colour(entry))
-            keys = (f'<font color="{look.colour(entry)}">{html.escape(entry.name)}</font>' for entry in values)
-            self.legend.setText(" &nbsp; ".join(keys))
+            self.legend.name((entry.name, look.colour(entry)) for entry in values)
+
+    def _save(self) -> None:
+        path = dialogs.file_to_save(self, "Save the profiles", folder_of(self.session) / "profiles.csv", "*.csv")
+        if path and self.display.look and self.display.line:
+            save_profiles(self.display.look, self.display.line, path, overwrite=True)
 
     def _scale(self, look: Look) -> str:
         if self.display.view == scenes.SPECTRUM:

@@ -1,15 +1,18 @@
 """A Painter as napari's multiscale data, of which only the part in sight is ever painted."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from napari_fpm.comparison.look import Line
 from napari_fpm.comparison.pictures import Painter, Patch
 from napari_fpm.widgets.layers.lazy_level import LazyLevel
 
 WHOLE_PX = 1024
+MARK_WIDTH = 1 / 130  # of the picture
 
 
 def layer_data(paint: Painter, patch: Patch) -> Any:
@@ -19,6 +22,37 @@ def layer_data(paint: Painter, patch: Patch) -> Any:
         patches.append(patches[-1].halved())
     *finer, coarsest = (LazyLevel(partial(_painted, paint, patch), patch.shape) for patch in patches)
     return [*finer, coarsest[:]] if finer else coarsest[:]
+
+
+def with_marks(data: Any, patch: Patch, lines: Sequence[Line]) -> Any:
+    """`layer_data` with NaN along the lines. A layer of shapes would show in just one cell of napari's grid."""
+    if not lines:
+        return data
+    if not isinstance(data, list):
+        return _marked(data, patch, lines, *map(np.arange, data.shape))
+    levels = []
+    for level in data[:-1]:
+        levels.append(LazyLevel(partial(_read_marked, level, patch, lines), level.shape))
+        patch = patch.halved()
+    return [*levels, with_marks(data[-1], patch, lines)]
+
+
+def _read_marked(
+    level: LazyLevel, patch: Patch, lines: Sequence[Line], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    return _marked(level.read(rows, columns), patch, lines, rows, columns)
+
+
+def _marked(
+    picture: np.ndarray, patch: Patch, lines: Sequence[Line], rows: np.ndarray, columns: np.ndarray
+) -> np.ndarray:
+    reach = patch.step * max(0.6, min(max(patch.shape), WHOLE_PX) * MARK_WIDTH / 2)
+    points, picture = (patch.rows[rows] + 1j * patch.columns[columns]).astype(np.complex64), picture.copy()
+    for start, end in ((complex(*first), complex(*last)) for first, last in lines):
+        along = (end - start) or 1e-6
+        shares = (points - start) / along
+        picture[abs(shares - shares.real.clip(0, 1)) < reach / abs(along)] = np.nan
+    return picture
 
 
 def _painted(paint: Painter, patch: Patch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -1,8 +1,11 @@
 """What the viewer offers for a comparison: its results, the truth and the region."""
 
+from collections.abc import Sequence
+
 from napari.layers import Layer
 
 from napari_fpm.comparison.entries import Entry, result_entry, truth_entry
+from napari_fpm.comparison.lineup import distinct_parts
 from napari_fpm.core.region import Region
 from napari_fpm.job import Job
 from napari_fpm.model.stack import Stack
@@ -19,9 +22,16 @@ def result_layers_of(session: Session) -> list[Layer]:
     return [layer for layer in session.viewer.layers if layer.metadata.get(KIND) == "intensity"]
 
 
-def entry_of(layer: Layer) -> Entry:
-    owner = layer.metadata[ACQUISITION]
-    return result_entry(result_name(layer), layer.metadata[RESULT], owner and Job(owner.stacks).series[0][0])
+def entries_of(layers: Sequence[Layer]) -> list[Entry]:
+    owners = [layer.metadata[ACQUISITION] for layer in layers]
+    return [
+        result_entry(name, layer.metadata[RESULT], owner and Job(owner.stacks).series[0][0])
+        for layer, owner, name in zip(layers, owners, short_names(layers), strict=True)
+    ]
+
+
+def short_names(layers: Sequence[Layer]) -> list[str]:
+    return distinct_parts([result_name(layer) for layer in layers])
 
 
 def result_name(layer: Layer) -> str:

@@ -1,16 +1,19 @@
 """The comparison's hold on the viewer: a grid of its own layers, and the way back to what was there."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Layer, Vectors
+from napari.layers import Image, Layer
+from napari.utils import Colormap
+from napari.utils.colormaps import ensure_colormap
 
 from napari_fpm.comparison.lineup import Lineup
 from napari_fpm.comparison.look import Line
 from napari_fpm.comparison.pictures import Patch
-from napari_fpm.widgets.comparing.pyramid import layer_data
+from napari_fpm.widgets.comparing.pyramid import layer_data, with_marks
 from napari_fpm.widgets.comparing.scenes import Cell, Limits
 from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.placement import Placement
@@ -23,7 +26,8 @@ class Stage:
     def __init__(self, viewer: ViewerModel, lineup: Lineup, placement: Placement) -> None:
         self.viewer, self.lineup, self.placement = viewer, lineup, placement
         self.images: list[Image] = []
-        self.marks: list[Vectors] = []  # one over each image, since a layer lies in just one cell of the grid
+        self._unmarked: list[Any] = []  # each image's data
+        self._patch, self._is_map = Patch.over(lineup.region, lineup.upsampling), True
         self.limits: dict[str, Limits] = {}  # by scale, as the user left them
         self._cells: Sequence[Cell] = ()
         self._dragging: Callable[[Line], None] | None = None
@@ -43,14 +47,13 @@ class Stage:
             _set_visible(layer, False)
         _assign(borrowed)
 
-    @property
-    def layers(self) -> list[Layer]:
-        return [*self.images, *self.marks]
-
-    def show(self, cells: Sequence[Cell], is_map: bool = True) -> None:
+    def show(self, cells: Sequence[Cell], lines: Sequence[Line] = (), is_map: bool = True) -> None:
         """Without `is_map`, distances mean nothing, so there is no scale bar and no mark."""
-        refit, self._cells = len(cells) != len(self._cells), cells
-        patch = Patch.over(self.lineup.region, self.lineup.upsampling)
+        refit, self._cells, self._is_map = len(cells) != len(self._cells), cells, is_map
+        self._unmarked = [layer_data(cell.paint, self._patch) for cell in cells]
+        surplus, self.images = self.images[len(cells) :], self.images[: len(cells)]
+        if surplus:
+            self._remove(surplus)
         # napari would number a layer whose name is taken.
         taken = {layer.name for layer in self._visible}
         names = [cell.name + " " * (cell.name in taken) for cell in cells]
@@ -58,11 +61,11 @@ class Stage:
             if image.name in names and names.index(image.name) != place:
                 image.name = "comparison"
         for place, cell in enumerate(cells):
-            data = layer_data(cell.paint, patch)
+            data = with_marks(self._unmarked[place], self._patch, lines if is_map else ())
             if place == len(self.images):
                 self._add_image(data)
             image, self._linking = self.images[place], True
-            image.data, image.colormap, image.name = data, cell.colormap, names[place]
+            image.data, image.colormap, image.name = data, _showing_marks(cell.colormap), names[place]
             image.colorbar.visible = all(other.scale != cell.scale for other in cells[:place])
             low, high = cell.limits
             self.limits[cell.scale] = low, high
@@ -70,10 +73,6 @@ class Stage:
                 image.contrast_limits_range = 2 * low - high, 2 * high - low
                 image.contrast_limits = low, high
             self._linking = False
-        for place, image in enumerate(self.images):
-            _set_visible(image, place < len(cells))
-        for place, mark in enumerate(self.marks):
-            _set_visible(mark, place < len(cells) and is_map)
         self.viewer.canvas.overlays.scale_bar.visible = is_map
         if refit:
             self.viewer.layers.selection.active = self.images[len(cells) - 1]
@@ -84,22 +83,8 @@ class Stage:
 
     def mark(self, lines: Sequence[Line]) -> None:
         """Draw these in every cell."""
-        viewer = self.viewer
-        ends = np.reshape(lines, (-1, 2, 2)).astype(float)
-        vectors = np.stack([ends[:, 0], ends[:, 1] - ends[:, 0]], 1)
-        if lines and not self.marks:
-            active, width = viewer.layers.selection.active, max(self.lineup.region.shape) / 150
-            look = {"edge_color": MARK_COLOUR, "edge_width": width, "vector_style": "line", "opacity": 1}
-            camera = viewer.scene.camera.model_dump(include={"center", "zoom"})
-            with viewer.layers.batched_update():
-                for image in self.images:
-                    self.marks.append(Vectors(vectors, name="marks", **look, **self.placement.keywords()))
-                    self.marks[-1].visible = image.visible
-                    viewer.layers.insert(viewer.layers.index(image) + 1, self.marks[-1])
-                viewer.canvas.grid.stride, viewer.layers.selection.active = 2, active
-            viewer.scene.camera.update(camera)
-        for mark in self.marks:
-            mark.data = vectors
+        for image, data in zip(self.images, self._unmarked if self._is_map else (), strict=False):
+            image.data = with_marks(data, self._patch, lines)
 
     def await_drag(self, drawn: Callable[[Line], None] | None, dragging: Callable[[Line], None] | None = None) -> None:
         """The next drag in any cell draws, instead of panning. None gives up waiting."""
@@ -113,10 +98,8 @@ class Stage:
     def leave(self) -> None:
         layers = self.viewer.layers
         self.await_drag(None)
-        with layers.batched_update():  # or napari would collect garbage and lay the grid out for every layer
-            for layer in self.layers:
-                if layer in layers:
-                    layers.remove(layer)
+        with layers.batched_update():
+            self._remove(self.images)
             for layer, visible in self._visible.items():
                 _set_visible(layer, visible)
         if len(self._before[0][1]["order"]) != self.viewer.dims.ndim:  # layers came or went meanwhile
@@ -124,6 +107,13 @@ class Stage:
         layers.selection.clear()
         layers.selection.update(layer for layer in self._selection if layer in layers)
         _assign(self._before)
+
+    def _remove(self, images: list[Image]) -> None:
+        layers = self.viewer.layers
+        with layers.batched_update():  # or napari would collect garbage and lay the grid out for every layer
+            for image in images:
+                if image in layers:
+                    layers.remove(image)
 
     def _add_image(self, data: Any) -> None:
         keywords = self.placement.keywords(self.lineup.region, self.lineup.upsampling)
@@ -164,6 +154,12 @@ class Stage:
             yield
         if self._drawn and end != start:
             self._drawn((start, end))
+
+
+@cache
+def _showing_marks(name: str) -> Colormap:
+    plain = ensure_colormap(name)
+    return Colormap(plain.colors, controls=plain.controls, name=f"{name} with marks", nan_color=MARK_COLOUR)
 
 
 def _assign(models: list[tuple[Any, dict[str, Any]]]) -> None:

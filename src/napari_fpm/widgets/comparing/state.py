@@ -13,6 +13,8 @@ from napari_fpm.comparison.table import Table, facts, measure
 from napari_fpm.core.errors import FpmError
 from napari_fpm.job import Job
 from napari_fpm.methods import METHODS
+from napari_fpm.model.result import Result
+from napari_fpm.model.stack import Stack
 from napari_fpm.widgets.comparing import sources
 from napari_fpm.widgets.comparing.display import Display
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, RESULT, Acquisition
@@ -36,6 +38,7 @@ class Comparing(QObject):
         self.reference: Entry | None = None
         self._tables: dict[Entry | None, Table] = {}  # by reference
         self._acquisition: Acquisition | None = None  # that the lineup is of
+        self._new: list[Result] = []  # made here, and not yet in the list of layers
         self._lost = delayed(self, self.leave)  # once the viewer has finished removing layers
         self.task.succeeded.connect(self._on_success)
         session.layer_removed.connect(self._on_layer_removed)
@@ -61,7 +64,7 @@ class Comparing(QObject):
     def plan(self) -> tuple[Job | None, Callable[[], Lineup]]:
         """What Compare would run, and the work that makes its lineup. An FpmError says why it cannot."""
         session, methods = self.session, self.chosen_methods
-        existing = [sources.entry_of(layer) for layer in self.results]
+        existing = sources.entries_of(self.results)
         if not methods and not existing:
             hint = "Open a stack or some results, or try File > Open Sample > Fourier ptychography."
             raise FpmError("Tick some methods or results." if session.acquisition else hint)
@@ -71,11 +74,12 @@ class Comparing(QObject):
             run.check(job, methods, existing)
             return job, partial(run.run_methods, job, methods, existing, sources.truth_of(session))
         stack = truth = region = None
+        others: list[Stack] = []
         if any(self._is_of_chosen_stack(layer) for layer in self.results):
-            stack, truth = Job(session.stacks()).series[0][0], sources.truth_of(session)
+            (stack, *others), truth = Job(session.stacks()).series[0], sources.truth_of(session)
             region = sources.region_of(session, self.region) if self.region == sources.RECTANGLE else None
         shared_region(existing, stack, region)
-        return None, partial(line_up, existing, stack, truth, region)
+        return None, partial(line_up, existing, stack, truth, region, other_colours=others)
 
     def start(self) -> None:
         self.session.apply_pixel_size()
@@ -92,8 +96,19 @@ class Comparing(QObject):
             self.task.call(partial(measure, self.lineup, reference))
         self.changed.emit()
 
+    def keep_results(self) -> None:
+        """New results outlast the comparison as hidden layers, so that they can be saved or compared again."""
+        session, acquisition, new, self._new = self.session, self._acquisition, self._new, []
+        if not (new and acquisition and session.layers("frames", of=acquisition)):
+            return
+        with session.viewer.layers.batched_update():
+            for result in new:
+                layers = result_layers(result, session.result_placement(result.layout, acquisition), acquisition)
+                session.add((data, keywords | {"visible": False}, kind) for data, keywords, kind in layers)
+
     def leave(self) -> None:
         self.task.cancel()
+        self.keep_results()
         self.lineup, self.reference, self._tables, self._acquisition = None, None, {}, None
         self.display.close()
         self.changed.emit()
@@ -110,13 +125,9 @@ class Comparing(QObject):
         session, acquisition, self.lineup = self.session, self._acquisition, outcome
         placement = session.result_placement(outcome.results[0][1].layout, acquisition)
         present = [layer.metadata.get(RESULT) for layer in session.viewer.layers]
+        self._new = [result for _, result in outcome.results if result not in present]
         with session.viewer.layers.batched_update():  # or napari would lay the grid out afresh for every layer
             self.display.open(outcome, placement)
-            # New results outlast the comparison as hidden layers, so that they can be saved or compared again.
-            for _, result in outcome.results:
-                if result not in present:
-                    layers = result_layers(result, session.result_placement(result.layout, acquisition), acquisition)
-                    session.add((data, keywords | {"visible": False}, kind) for data, keywords, kind in layers)
         session.viewer.layers.selection.active = self.display.active
         self.display.fit()
         return self.measure_against(outcome.truth)
@@ -132,5 +143,10 @@ class Comparing(QObject):
         if self._acquisition and not self.session.layers("frames", of=self._acquisition):
             self.task.cancel()
             self._lost.start()
-        elif self.display.stage and layer in self.display.stage.layers:
+        elif self.display.stage and (layer in self.display.stage.images or self._is_gone(layer)):
             self._lost.start()
+
+    def _is_gone(self, layer: Layer) -> bool:
+        """Whether this was the last layer of a result that is being compared."""
+        result, left = layer.metadata.get(RESULT), [other.metadata.get(RESULT) for other in self.session.viewer.layers]
+        return bool(self.lineup and result not in left and any(result is one for _, one in self.lineup.results))

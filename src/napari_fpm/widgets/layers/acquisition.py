@@ -8,6 +8,9 @@ from napari_fpm.model.stack import Colour, Stack
 ACQUISITION = "fpm_acquisition"  # on its frames, and on every layer that lies over them
 RESULT = "fpm_result"
 KIND = "fpm_kind"  # frames, bright field, intensity, phase, verdict, glass, truth, preview or region
+COLOUR = "fpm_colour"  # of a result's phase, as its layout counts them
+PREVIEW_OF = "fpm_preview_of"  # intensity or phase
+REVISED = "fpm_revised"  # the result was levelled or scaled since it was saved
 
 Keys = dict[str, dict[str, Any]]  # shaped like fpm.toml, and perhaps incomplete or wrong
 

@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 
 from napari_fpm.core.region import Region
+from napari_fpm.io.channels import name_of
 from napari_fpm.model.result import GlassRecord, Layout, Plane, Record
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT
 from napari_fpm.widgets.layers.placement import LayerData
@@ -36,7 +37,7 @@ def overlay_layers(kind: str, picture: Mapping[str, Any]) -> list[LayerData]:
     owner = picture["metadata"][ACQUISITION]
 
     def keywords(label: str) -> dict[str, Any]:
-        name = f"{owner.name if owner else record.stack_name} {label.strip()} ({record.method})"
+        name = f"{owner.name if owner else name_of(record)} {label.strip()} ({record.method})"
         return {key: picture[key] for key in PLACING} | {"name": name, "metadata": picture["metadata"] | {KIND: kind}}
 
     if kind == VERDICT:

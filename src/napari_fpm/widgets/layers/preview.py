@@ -8,10 +8,11 @@ from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_fpm.core.region import Region
+from napari_fpm.exporting.eyepiece import GAMMA
 from napari_fpm.io.ome_zarr import level_shapes
 from napari_fpm.model.events import TilePreview
 from napari_fpm.model.result import Layout
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, PREVIEW_OF, Acquisition
 from napari_fpm.widgets.layers.lazy_level import LazyLevel
 from napari_fpm.widgets.layers.pictures import contrast
 from napari_fpm.widgets.layers.placement import Placement
@@ -63,7 +64,7 @@ class Preview:
     ) -> None:
         shapes = [shape[-2:] for shape in level_shapes(layout)]
         row, column = np.subtract(look_at, layout.region[:2]) * layout.upsampling
-        self._viewer, self._stale = viewer, False
+        self.layout, self._viewer, self._stale = layout, viewer, False
         self._first_tile: tuple[Any, Region] | None = None
         self._sketches = [Sketch(shapes, (row, column)) for _ in range(2)]
         self.layers = [
@@ -71,9 +72,10 @@ class Preview:
                 sketch.levels if shapes[1:] else sketch.levels[0],
                 name=f"{acquisition.name} {kind} (preview)",
                 colormap=colormap,
+                gamma=GAMMA if kind == "intensity" else 1,
                 contrast_limits=(0, 1),
                 visible=kind == "intensity",
-                metadata={ACQUISITION: acquisition, KIND: "preview"},
+                metadata={ACQUISITION: acquisition, KIND: "preview", PREVIEW_OF: kind},
                 **placement.keywords(layout.region, layout.upsampling),
             )
             for sketch, kind, colormap in zip(

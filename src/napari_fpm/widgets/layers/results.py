@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
+from napari_fpm.exporting.eyepiece import GAMMA, WHITE
+from napari_fpm.io.channels import name_of
 from napari_fpm.model.result import Layout, Result
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT, Acquisition
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, COLOUR, KIND, RESULT, Acquisition
 from napari_fpm.widgets.layers.pictures import as_rgb, contrast
 from napari_fpm.widgets.layers.placement import DEPTH, TIME, LayerData, Placement, Sliders, padded
 
@@ -17,8 +17,8 @@ def result_layers(
 ) -> list[LayerData]:
     layout, record = result.layout, result.record
     placement = placement or Placement.of_pixel(layout.pixel_um * layout.upsampling)
-    sliders, colours = _sliders(layout), range(len(layout.colours) or 1)
-    name = acquisition.name if acquisition else record.stack_name
+    sliders, colours = sliders_of(layout), range(len(layout.colours) or 1)
+    name = acquisition.name if acquisition else name_of(record)
     middle = record.planes[0].plane._replace(depth=len(layout.defocus_um) // 2)
 
     def pyramid(channel: int, colour: int) -> list[Any]:
@@ -28,12 +28,12 @@ def result_layers(
     def limits(channel: int, colour: int) -> tuple[float, float]:
         return contrast(result.levels[-1][layout.index(middle._replace(colour=colour), channel)])
 
-    def layer(kind: str, label: str, levels: list[Any], **look: Any) -> LayerData:
+    def layer(kind: str, label: str, levels: list[Any], colour: int = 0, **look: Any) -> LayerData:
         keywords = {
             "name": f"{name} {label} ({record.method})",
             "multiscale": len(levels) > 1,
             "rgb": False,
-            "metadata": {ACQUISITION: acquisition, RESULT: result, KIND: kind},
+            "metadata": {ACQUISITION: acquisition, RESULT: result, KIND: kind, COLOUR: colour},
         }
         keywords |= placement.keywords(layout.region, layout.upsampling, sliders) | look
         return levels if len(levels) > 1 else levels[0], keywords, "image"
@@ -41,18 +41,17 @@ def result_layers(
     # A mosaic's phase would be read at every pan, though its intensity covers it.
     look = {"colormap": PHASE_COLORMAP, "visible": len(result.levels) == 1}
     layers = [
-        layer("phase", label, pyramid(1, n), contrast_limits=limits(1, n), **look)
+        layer("phase", label, pyramid(1, n), n, contrast_limits=limits(1, n), **look)
         for n, label in enumerate(layout.channels[len(colours) :])
     ]
     if not layout.colours:
-        return [*layers, layer("intensity", "intensity", pyramid(0, 0), contrast_limits=limits(0, 0))]
+        return [*layers, layer("intensity", "intensity", pyramid(0, 0), contrast_limits=limits(0, 0), gamma=GAMMA)]
     by_level = zip(*(pyramid(0, n) for n in colours), strict=True)
     levels = [as_rgb(dict(zip(layout.colours, level, strict=True))) for level in by_level]
-    white = float(np.max([limits(0, n) for n in colours]))  # one for all, since each colour is 1 where it is clear
-    return [*layers, layer("intensity", "intensity", levels, contrast_limits=(0.0, white), rgb=True)]
+    return [*layers, layer("intensity", "intensity", levels, contrast_limits=(0.0, WHITE), gamma=GAMMA, rgb=True)]
 
 
-def _sliders(layout: Layout) -> Sliders:
+def sliders_of(layout: Layout) -> Sliders:
     sliders = {TIME: (0.0, 1.0)} if layout.times > 1 else {}
     if len(layout.defocus_um) > 1:
         sliders[DEPTH] = layout.defocus_um[0], layout.depth_step_um

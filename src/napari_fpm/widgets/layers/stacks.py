@@ -11,6 +11,7 @@ import numpy as np
 from napari.layers import Image, Layer
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.exporting.eyepiece import GAMMA
 from napari_fpm.io.stacks import open_stack, stack_from_array
 from napari_fpm.model.stack import Stack
 from napari_fpm.quality.bright_field import bright_frames
@@ -78,6 +79,7 @@ def bright_field_layer(acquisition: Acquisition, sums: dict[Any, np.ndarray], pl
         "name": f"{acquisition.name} bright field",
         "rgb": len(sums) > 1,
         "contrast_limits": limits,
+        "gamma": GAMMA,
         "metadata": {ACQUISITION: acquisition, KIND: "bright field"},
     }
     return picture, keywords | placement.keywords(), "image"

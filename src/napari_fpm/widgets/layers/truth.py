@@ -1,5 +1,6 @@
 """A simulated stack's layers: its frames over its hidden truth."""
 
+from napari_fpm.exporting.eyepiece import GAMMA
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.simulation.experiment import Simulated
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
@@ -17,5 +18,6 @@ def simulated_layers(simulated: Simulated) -> list[LayerData]:
     layers: list[LayerData] = []
     for picture, kind, colormap in (truth[1], "phase", PHASE_COLORMAP), (truth[0], "intensity", "gray"):
         look = {"name": f"{stack.name} true {kind}", "colormap": colormap, "contrast_limits": contrast(picture)}
+        shared["gamma"] = GAMMA if kind == "intensity" else 1
         layers.append((picture, shared | look | {"metadata": {ACQUISITION: acquisition, KIND: "truth"}}, "image"))
     return layers + stack_layers(acquisition)

@@ -15,6 +15,7 @@ from napari_fpm.io.stacks import RawFormat
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Colour, Stack
 from napari_fpm.widgets.layers.acquisition import Keys
+from napari_fpm.widgets.wording import label_of
 
 OWN_TO_A_COLOUR = {"wavelength_um", "defocus_um", "offset_mm", "aberrations_rad", "exposures_ms", "exclude"}
 OWN_TO_A_COLOUR |= {"dark_file", "blank_file", "mask_file"}
@@ -100,7 +101,7 @@ class SetupDraft(QObject):
             raise FpmError(f"In the {whose}, {wrong}")
         if problems:
             advice = "Fill in the marked fields" if colour == self.colour else f"Choose {colour} beside the stack"
-            raise FpmError(f"The {whose} still lacks {', '.join(problems)}. {advice}.")
+            raise FpmError(f"The {whose} still lacks {', '.join(map(label_of, problems))}. {advice}.")
         return Setup.model_validate(self._applicable(colour))
 
     @property

@@ -9,6 +9,7 @@ from napari.layers import Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.io.channels import without_colour
 from napari_fpm.io.stacks import FrameAxisUnknown, RawFormat, as_colours
 from napari_fpm.model.stack import Stack
 from napari_fpm.widgets.contributions import layers_from
@@ -93,7 +94,8 @@ class Opener(QObject):
         parts: list[Acquisition] = [layer.metadata[ACQUISITION] for layer in layers]
         if len(parts) != 3 or any(len(part.stacks) > 1 for part in parts):
             raise FpmError("Open the red, green and blue stacks, and select their three layers.")
-        combined = Acquisition("colour", tuple(as_colours([_as_edited(part) for part in parts])))
+        stacks = as_colours([_as_edited(part) for part in parts])
+        combined = Acquisition(without_colour(stacks[0].name, "red"), tuple(stacks))
         combined.synthetic = any(part.synthetic for part in parts)
         for layer in layers:
             viewer.layers.remove(layer)

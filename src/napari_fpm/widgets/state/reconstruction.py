@@ -14,6 +14,7 @@ from napari_fpm.methods.options import GradientOptions
 from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.events import Calibrated, Planned, TilePreview
 from napari_fpm.model.result import Result
+from napari_fpm.model.setup import Setup
 from napari_fpm.progress import Progress
 from napari_fpm.widgets.layers.acquisition import RESULT, Acquisition
 from napari_fpm.widgets.layers.overlays import VERDICT, is_doubted
@@ -52,6 +53,7 @@ class Reconstruction(QObject):
         self._running: tuple[Job, Acquisition] | None = None
         self._kept = KeptCalibration()
         self._preview: Preview | None = None
+        self._watched_phase = False  # in the preview, so the result should open on it
         self._to_repeat: Result | None = None
         self._refresh = QTimer(self)
         self._refresh.timeout.connect(self._refresh_preview)
@@ -65,18 +67,12 @@ class Reconstruction(QObject):
     def job(self, flip: bool = False) -> Job:
         """What Run would do. An FpmError says why it cannot."""
         stacks, choices = self.session.stacks(), self.settings.validated()
-        job = Job(
-            stacks,
-            choices.method,
-            dict(self.settings.options),
-            self.session.drawn_region() if choices.region == RECTANGLE else None,
-            choices.output and choices.output.expanduser(),
-            calibrate=choices.calibrate,
+        job = replace(
+            self.settings.job(),
+            stacks=stacks,
+            region=self.session.drawn_region() if choices.region == RECTANGLE else None,
+            output=choices.output and choices.output.expanduser(),
             flip=flip,
-            defocus_um=choices.depths_um,
-            threads=choices.threads,
-            device=choices.device,
-            scheduler=choices.scheduler,
             previews=True,
             look_at=self.session.look_at,
         )
@@ -132,6 +128,25 @@ class Reconstruction(QObject):
     def calibrate(self) -> None:
         self._start(replace(self.job(), calibrate=True, calibrations=()), calibrate_only=True)
 
+    @property
+    def can_apply_calibration(self) -> bool:
+        """It must be of the chosen stack, and differ from the form."""
+        draft, setups = self.session.draft, self.shown.calibrated_setups
+        if not self.session.acquisition or (
+            self.shown.result and self.shown.acquisition is not self.session.acquisition
+        ):
+            return False
+        return setups.keys() == draft.by_colour.keys() and draft.shown != self._corrected(self.shown.colour)
+
+    def apply_calibration(self) -> None:
+        draft = self.session.draft
+        draft.by_colour |= {name: keys_of_setup(self._corrected(number)) for number, name in enumerate(draft.by_colour)}
+        draft.changed.emit()
+
+    def _corrected(self, colour: int) -> Setup:
+        found = self.shown.calibrations[colour]
+        return found.setup.with_frames(exclude=[frame for frame, gain in enumerate(found.response.gains) if not gain])
+
     def draw_region(self, region: Region | None = None) -> None:
         """Offer a layer to draw on, or show this region on it."""
         session = self.session
@@ -184,10 +199,12 @@ class Reconstruction(QObject):
         job, acquisition = self._running
         if isinstance(event, Calibrated):
             self.shown.add_calibration(event.colour, event.calibration)
-        elif isinstance(event, Planned):
+        elif isinstance(event, Planned) and not (self._preview and self._preview.layout == event.layout):
+            self._remove_preview()
             placement = self.session.result_placement(event.layout, acquisition)
             look_at = job.look_at or job.area.center
             self._preview = Preview(self.session.viewer, acquisition, placement, event.layout, look_at)
+            self.session.viewer.canvas.overlays.scale_bar.visible = True
             self._refresh.start(REFRESH_MS)
         elif isinstance(event, TilePreview) and self._preview:
             self._preview.paint(event)
@@ -205,7 +222,7 @@ class Reconstruction(QObject):
             placement = self.session.result_placement(outcome.layout, acquisition)
             self.session.add(result_layers(outcome, placement, acquisition))
             self.shown.show(outcome, acquisition)
-            self.shown.reveal("intensity")
+            self.shown.reveal("phase" if self._watched_phase else "intensity")
             if is_doubted(outcome.record) and not self.session.viewer.canvas.grid.enabled:  # it would take a cell
                 self.shown.overlay(VERDICT, True)
 
@@ -215,6 +232,7 @@ class Reconstruction(QObject):
 
     def _remove_preview(self) -> None:
         preview, self._preview = self._preview, None
+        self._watched_phase = bool(preview) and self.shown.view == "phase"
         self._refresh.stop()
         if preview:
             preview.remove()

@@ -18,6 +18,7 @@ from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.result import Layout
 from napari_fpm.model.stack import Stack
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.bars import follow_phase
 from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.pictures import ignore_hot_pixels
 from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
@@ -37,6 +38,7 @@ class Session(QObject):
     layers_changed = Signal()  # in name, visibility or content
     layer_selected = Signal(object)
     slider_moved = Signal()
+    result_replaced = Signal(object, object)  # by a changed one, in the same layers
 
     _by_viewer: ClassVar[WeakValueDictionary[int, "Session"]] = WeakValueDictionary()
 
@@ -61,6 +63,9 @@ class Session(QObject):
         viewer.layers.events.removed.connect(self._on_removed)
         viewer.layers.selection.events.active.connect(self._on_selected)
         viewer.dims.events.point.connect(self._on_slider)
+        viewer.canvas.grid.events.enabled.connect(self._follow_phase)
+        viewer.layers.events.reordered.connect(self._on_changed)
+        self.layers_changed.connect(self._follow_phase)
         for layer in viewer.layers:
             self._watch(layer)
 
@@ -231,6 +236,9 @@ class Session(QObject):
 
     def _on_changed(self) -> None:
         self.layers_changed.emit()
+
+    def _follow_phase(self) -> None:
+        follow_phase(self.viewer)
 
     def _on_selected(self, event: Any) -> None:
         self.layer_selected.emit(event.value)

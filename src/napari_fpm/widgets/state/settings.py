@@ -7,7 +7,7 @@ from pydantic import Field
 from qtpy.QtCore import QObject
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.job import depth_range
+from napari_fpm.job import Job, depth_range
 from napari_fpm.methods import METHODS
 from napari_fpm.model.result import Record
 from napari_fpm.model.setup import Model
@@ -51,6 +51,12 @@ class RunSettings(Choices[RunChoices]):
     @property
     def options(self) -> dict[str, Any]:
         return self._options.setdefault(self.method, {})
+
+    def job(self) -> Job:
+        """Without its stacks, region and output."""
+        choices = self.validated()
+        computing = choices.model_dump(include={"calibrate", "threads", "device", "scheduler"})
+        return Job((), choices.method, dict(self.options), defocus_um=choices.depths_um, **computing)
 
     def set_option(self, key: str, value: Any) -> None:
         self._store(self.options, key, value)

@@ -4,14 +4,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from napari.layers import Layer
+from napari.layers import Image, Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.result import Result
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Colour, Stack
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT, Acquisition
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT, REVISED, Acquisition
+from napari_fpm.widgets.layers.bars import view_of
+from napari_fpm.widgets.layers.labels import DRAWN_GLASS
 from napari_fpm.widgets.layers.overlays import OVERLAYS, PLACING, VERDICT, overlay_layers
 from napari_fpm.widgets.layers.placement import DEPTH_AXIS, TIME_AXIS
 from napari_fpm.widgets.layers.stacks import bright_field, bright_field_layer
@@ -39,6 +41,7 @@ class Shown(QObject):
         session.layer_selected.connect(self._on_layer_selected)
         session.layer_removed.connect(self._on_layer_removed)
         session.chosen.connect(self._on_chosen)
+        session.result_replaced.connect(self._on_replaced)
 
     def show(self, result: Result | None, acquisition: Acquisition | None = None) -> None:
         self.result, self.acquisition = result, acquisition
@@ -101,18 +104,24 @@ class Shown(QObject):
     def layers(self, view: str) -> list[Layer]:
         if view in ("frames", "bright field"):
             return self.session.layers(view)
+        if self.result is None:
+            return [layer for layer in self.session.layers("preview") if view_of(layer) == view]
         layers = [layer for layer in self._layers_of(self.result) if layer.metadata[KIND] == view]
         return layers[self.colour :][:1] or layers[:1]
 
     @property
     def view(self) -> str | None:
         """Of the topmost picture in sight."""
-        return self._topmost.get(KIND)
+        return view_of(topmost) if (topmost := self._topmost) else None
 
     @property
-    def _topmost(self) -> dict[str, Any]:
-        in_sight = [layer.metadata for layer in reversed(self.session.viewer.layers) if layer.visible]
-        return next((about for about in in_sight if about.get(KIND) not in ("region", *OVERLAYS)), {})
+    def is_revised(self) -> bool:
+        return any(layer.metadata.get(REVISED) for layer in self._pictures_of(self.result))
+
+    @property
+    def _topmost(self) -> Image | None:
+        layers = reversed(self.session.viewer.layers)
+        return next((layer for layer in layers if layer.visible and isinstance(layer, Image)), None)
 
     def overlay(self, kind: str, on: bool) -> None:
         """Show or hide the verdict or the glass. Their layers are made when first wanted."""
@@ -129,7 +138,7 @@ class Shown(QObject):
         for layer in self._layers_of(self.result):
             if layer.metadata[KIND] == kind:
                 layer.visible = layer in wanted
-        if on and self._topmost.get(RESULT) is not self.result and not viewer.canvas.grid.enabled:
+        if on and self._topmost not in pictures and not viewer.canvas.grid.enabled:
             self._uncover(pictures[-1:])
 
     def reveal(self, view: str) -> None:
@@ -147,7 +156,7 @@ class Shown(QObject):
         layers = self.session.viewer.layers
         for layer in layers[layers.index(wanted[0]) :] if wanted else []:
             kind, is_own = layer.metadata.get(KIND), layer.metadata.get(RESULT) is self.result
-            if kind not in (None, "region") and not (kind in OVERLAYS and is_own):
+            if kind not in (None, "region", DRAWN_GLASS) and not (kind in OVERLAYS and is_own):
                 layer.visible = layer in wanted
         if wanted:
             layers.selection.active = wanted[-1]
@@ -174,6 +183,7 @@ class Shown(QObject):
     def _on_layer_added(self, layer: Layer) -> None:
         if RESULT in layer.metadata and layer.metadata[ACQUISITION] is None:
             self._settle.start()  # once all of its layers are there
+            self.session.viewer.canvas.overlays.scale_bar.visible = True
 
     def _on_layer_selected(self, layer: Layer | None) -> None:
         if layer is not None and layer.metadata.get(RESULT, self.result) is not self.result:
@@ -183,6 +193,10 @@ class Shown(QObject):
         self._tidy.start()  # later, since the viewer may be in the middle of removing layers itself
         if self.result and not self._pictures_of(self.result):
             self.show(None)
+
+    def _on_replaced(self, old: Result, new: Result) -> None:
+        if self.result is old:
+            self.show(new, self.acquisition)
 
     def _on_chosen(self) -> None:
         for layer in self.session.layers("intensity")[-1:]:

@@ -11,7 +11,7 @@ from qtpy.QtWidgets import QApplication, QInputDialog, QMessageBox, QProgressDia
 
 from napari_fpm.io.failures import by
 from napari_fpm.progress import Progress, watch
-from napari_fpm.widgets.wording import without_flags
+from napari_fpm.widgets.wording import for_the_window
 
 TITLE = "Fourier ptychography"
 SETUPS = "Setup (*.toml)"
@@ -29,7 +29,7 @@ def confirm(parent: QWidget, text: str) -> bool:
 
 
 def _message(parent: QWidget, icon: QMessageBox.Icon, text: str, buttons: QMessageBox.StandardButton) -> int:
-    box = QMessageBox(icon, TITLE, without_flags(text), buttons, parent)
+    box = QMessageBox(icon, TITLE, for_the_window(text), buttons, parent)
     box.setTextFormat(Qt.TextFormat.PlainText)
     box.setDefaultButton(QMessageBox.StandardButton.No)
     box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)

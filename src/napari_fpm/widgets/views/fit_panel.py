@@ -16,7 +16,7 @@ from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.state.timer import delayed
 from napari_fpm.widgets.views.fields import check_box
 from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, MARKED, TROUBLE, Text, row, stack_up
-from napari_fpm.widgets.views.plots import Picture, Plot, legend
+from napari_fpm.widgets.views.plots import Legend, Picture, Plot
 
 SLIDER_PAUSE_MS = 120
 OVERLAY_BOXES = {
@@ -43,7 +43,7 @@ class FitPanel(QWidget):
         self.measured, self.predicted, self.leave_out = Picture(140), Picture(140), QCheckBox()
         self.leave_out.setToolTip("Adds the frame to the setup's list of frames left out")
         self.overlays = {kind: check_box(*texts, partial(shown.overlay, kind)) for kind, texts in OVERLAY_BOXES.items()}
-        key = legend(("● bright field", BRIGHT), ("● dark field", DARK), ("✕ left out", TROUBLE))
+        key = Legend(("● bright field", BRIGHT), ("● dark field", DARK), ("✕ left out", TROUBLE))
         pair, boxes = row(self.measured, self.predicted), row(*self.overlays.values())
         stack_up(self.details, boxes, self.plot, key, pair, self.leave_out)
         stack_up(self, self.headline, self.details, margin=4).addStretch()

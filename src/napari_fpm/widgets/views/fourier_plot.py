@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QGraphicsPathItem, QWidget
 from napari_fpm.model.setup import Setup
 from napari_fpm.simulation.planning import prospects
 from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, MARKED, Text, row, stack_up
-from napari_fpm.widgets.views.plots import Plot, legend
+from napari_fpm.widgets.views.plots import Legend, Plot
 
 SIDE_PX = 150
 FIGURES_TOOLTIP = (
@@ -35,7 +35,7 @@ class FourierPlot(QWidget):
         self.dark, self.bright, self.marked = (
             self._outline(*pen) for pen in [(DARK, 1, 110), (BRIGHT, 1, 230), (MARKED, 2, 255)]
         )
-        key = legend(("○ bright field", BRIGHT), ("○ dark field", DARK), ("○ this frame", MARKED))
+        key = Legend(("○ bright field", BRIGHT), ("○ dark field", DARK), ("○ this frame", MARKED))
         stack_up(self, row(self.plot, self.figures), key).setSpacing(0)
         self.plot.clicked.connect(self._on_click)
 

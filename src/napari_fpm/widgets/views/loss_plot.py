@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_fpm.training.job import Trained
 from napari_fpm.widgets.state.timer import delayed
 from napari_fpm.widgets.views.parts import BRIGHT, DARK, FAINT, stack_up
-from napari_fpm.widgets.views.plots import Plot, legend
+from napari_fpm.widgets.views.plots import Legend, Plot
 
 MOST_POINTS = 150
 REDRAW_MS = 500
@@ -25,7 +25,7 @@ class LossPlot(QWidget):
         self.validation = self.plot.plot(
             pen=pg.mkPen(BRIGHT, width=2), symbolSize=5, symbolBrush=BRIGHT, symbolPen=None
         )
-        key = legend(("— training", DARK), ("● validation", BRIGHT), ("- - no gain", FAINT))
+        key = Legend(("— training", DARK), ("● validation", BRIGHT), ("- - no gain", FAINT))
         stack_up(self, self.plot, key).setSpacing(0)
         self._redraw = delayed(self, self._draw, REDRAW_MS)
         self.hide()

@@ -17,7 +17,7 @@ from qtpy.QtWidgets import (
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.widgets.views import dialogs
-from napari_fpm.widgets.wording import without_flags
+from napari_fpm.widgets.wording import for_the_window
 
 # Legible on napari's dark and light themes.
 BRIGHT, DARK, MARKED, FAINT, TROUBLE = "#e8a317", "#4a9bea", "#ff4f8b", "#8c939c", "#f0703c"
@@ -36,7 +36,7 @@ class Text(QLabel):
         self.say(text, colour)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        self.setText(without_flags(text))
+        self.setText(for_the_window(text))
         if (style := f"color: {colour}" if colour else "") != self.styleSheet():  # setting it always redraws
             self.setStyleSheet(style)
         if self.parent() or not text:  # without a parent, it would open as a window

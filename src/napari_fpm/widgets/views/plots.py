@@ -1,5 +1,7 @@
 """pyqtgraph plots that suit a dock: of fixed height, in the theme's background, and deaf to the wheel."""
 
+import html
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -72,8 +74,15 @@ class Picture(QWidget):
         self.caption.say(caption, FAINT)
 
 
-def legend(*entries: tuple[str, str]) -> QWidget:
+class Legend(QLabel):
     """From (text, colour) pairs."""
-    label = QLabel(" &nbsp; ".join(f'<font color="{colour}">{text}</font>' for text, colour in entries))
-    label.setAlignment(Qt.AlignmentFlag.AlignHCenter)
-    return label
+
+    def __init__(self, *entries: tuple[str, str]) -> None:
+        super().__init__()
+        self.setWordWrap(True)
+        self.setMinimumWidth(1)
+        self.setAlignment(Qt.AlignmentFlag.AlignHCenter)
+        self.name(entries)
+
+    def name(self, entries: Iterable[tuple[str, str]]) -> None:
+        self.setText(" &nbsp; ".join(f'<font color="{colour}">{html.escape(text)}</font>' for text, colour in entries))

@@ -1,12 +1,16 @@
 """One click between the frames, the ordinary microscope's view, the intensity and the phase; and saving."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.io.results import save_result
+from napari_fpm.io.channels import name_of
+from napari_fpm.io.results import open_result, save_result
+from napari_fpm.model.result import Result
+from napari_fpm.widgets.state.revise import replace_result
 from napari_fpm.widgets.state.shown import VIEWS, Shown
 from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.views import dialogs
@@ -27,11 +31,18 @@ def suggested_output(shown: Shown, ending: str) -> Path:
     return folder_of(shown.session) / f"{Path(name).name}.fpm{ending}"
 
 
+def suggested_file(shown: Shown, ending: str) -> Path:
+    """Named after the result on show, and beside its file if it has one."""
+    assert shown.result
+    path, name = shown.result.path, shown.acquisition.name if shown.acquisition else name_of(shown.result.record)
+    return (path.parent if path else folder_of(shown.session)) / f"{Path(name).name}{ending}"
+
+
 class ViewSwitch(QWidget):
-    def __init__(self, shown: Shown) -> None:
+    def __init__(self, shown: Shown, views: Sequence[str] = VIEWS) -> None:
         super().__init__()
         self.shown = shown
-        self.buttons = {view: Button(view.capitalize(), TOOLTIPS[view], partial(self._reveal, view)) for view in VIEWS}
+        self.buttons = {view: Button(view.capitalize(), TOOLTIPS[view], partial(self._reveal, view)) for view in views}
         for button in self.buttons.values():
             button.setCheckable(True)
         stack_up(self, row(*self.buttons.values()))
@@ -53,10 +64,16 @@ class ViewSwitch(QWidget):
         dialogs.refuse(self, str(error))
 
 
+def _saved(result: Result, path: Path) -> tuple[Result, Result]:
+    save_result(result, path, overwrite=True)
+    return result, open_result(path)
+
+
 class SaveButton(Button):
     def __init__(self, shown: Shown) -> None:
         super().__init__("Save…", "Save the result with its setup and options, as OME-TIFF or OME-Zarr", self._save)
         self.shown, self.task = shown, Task(self)
+        self.task.succeeded.connect(self._on_saved)
         self.task.failed.connect(self._on_failure)
         for signal in shown.changed, self.task.busy_changed:
             signal.connect(self._refresh)
@@ -67,13 +84,16 @@ class SaveButton(Button):
         self.setText("Saving…" if self.task.busy else "Save…")
 
     def _save(self) -> None:
-        result = self.shown.result
-        path = dialogs.file_to_save(self, "Save the result", suggested_output(self.shown, ".ome.tif"), dialogs.RESULTS)
-        if not (result and path):
+        result, suggestion = self.shown.result, suggested_file(self.shown, ".fpm.ome.tif")
+        if not (result and (path := dialogs.file_to_save(self, "Save the result", suggestion, dialogs.RESULTS))):
             return
         # The file dialog asks about an existing file, but a Zarr store is a folder.
         if not path.is_dir() or dialogs.confirm(self, f"{path} exists already. Replace it?"):
-            self.task.call(partial(save_result, result, path, overwrite=True))
+            self.task.call(partial(_saved, result, path))
+
+    def _on_saved(self, pair: tuple[Result, Result]) -> None:
+        if pair[0].path:  # the file that it read from may just have been replaced
+            replace_result(self.shown.session, *pair, saved=True)
 
     def _on_failure(self, error: FpmError) -> None:
         dialogs.refuse(self, str(error))

@@ -4,11 +4,13 @@ from functools import partial
 
 from qtpy.QtWidgets import QSizePolicy
 
+from napari_fpm.io.channels import name_of
 from napari_fpm.model.events import Planned
 from napari_fpm.runs.forecast import duration_text, forecast
 from napari_fpm.runs.workspace import partial_folder
 from napari_fpm.widgets.state.reconstruction import Reconstruction
 from napari_fpm.widgets.views import dialogs
+from napari_fpm.widgets.views.export_button import ExportButton
 from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button
 from napari_fpm.widgets.views.result_bar import SaveButton, suggested_output
 from napari_fpm.widgets.views.task_bar import TaskBar
@@ -25,7 +27,12 @@ class RunBar(TaskBar):
         save.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         run = Button("Run", "Calibrate and reconstruct", self.start)
         super().__init__(reconstruction.task, run, partial(_expect, reconstruction), save)
-        self.reconstruction, self.save = reconstruction, save
+        self.reconstruction, self.save, self.export = (
+            reconstruction,
+            save,
+            ExportButton(reconstruction.shown, self.notes),
+        )
+        self.add_button(self.export)
         self.further = Button(
             "Continue with gradient",
             "A network can invent detail. Start from its result, and fit the measured frames alone",
@@ -83,8 +90,8 @@ class RunBar(TaskBar):
         lines, warnings = [], [warning for found in shown.calibrations.values() for warning in found.warnings]
         if result := shown.result:
             record, warnings = result.record, [*result.record.warnings, *result.record.failures]
-            place = f" Saved as {result.path.name}." if result.path else ""
+            place = f" Saved as {result.path.name}." if result.path and not shown.is_revised else ""
             took = f"{duration_text(record.seconds)} with {record.method}"
             lines = [f"Done in {took}, residual {result.residual.overall or 0:.3f}.{place}"]
-            lines += [] if shown.acquisition else [f"Open the stack {record.stack_name} to repeat the run."]
+            lines += [] if shown.acquisition else [f"Open the stack {name_of(record)} to repeat the run."]
         self.outcome.say([*dict.fromkeys(warnings), *lines], TROUBLE if warnings else None)

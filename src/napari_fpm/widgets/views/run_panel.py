@@ -48,6 +48,10 @@ class RunPanel(QWidget):
         settings.changed.connect(self._refresh)
         reconstruction.started.connect(self.progress.reset)
         reconstruction.task.reported.connect(self.progress.follow)
+        reconstruction.task.succeeded.connect(self._on_success)
+        reconstruction.task.busy_changed.connect(self._follow_result)
+        reconstruction.shown.changed.connect(self._follow_result)
+        self._plotted: tuple[object, ...] = ()
         self._refresh()
 
     def _refresh(self) -> None:
@@ -58,6 +62,20 @@ class RunPanel(QWidget):
         self.about.say(
             " ".join(cleandoc(METHODS[settings.method].options.__doc__ or "").split("\n\n")[0].split()), FAINT
         )
+
+    def _on_success(self) -> None:
+        self._plotted = self._run_on_show
+        self._follow_result()
+
+    @property
+    def _run_on_show(self) -> tuple[object, ...]:
+        """What tells a run's result from another's, also once it has been levelled or saved."""
+        result = self.reconstruction.shown.result
+        return (result.record.stack_name, result.record.seconds, result.residual) if result else ()
+
+    def _follow_result(self) -> None:
+        is_theirs = bool(self._plotted) and self._plotted == self._run_on_show
+        self.progress.setVisible(bool(self.progress.residuals) and (self.reconstruction.task.busy or is_theirs))
 
     def _thin(self) -> None:
         add_thinned(self.reconstruction.session, self.thinning.validated().keep)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 from qtpy.QtWidgets import QWidget
@@ -11,6 +11,7 @@ from napari_fpm.io.setup_file import SETUP_NAME, save_setup
 from napari_fpm.io.setup_keys import LAYOUTS
 from napari_fpm.model.setup import Board, Frames, Microscope, Model, Setup
 from napari_fpm.model.stack import Colour
+from napari_fpm.widgets.state.boards import suggested_grid
 from napari_fpm.widgets.state.draft import RAW_KEYS, TABLE_KEYS, SetupDraft
 from napari_fpm.widgets.state.memory import recall
 from napari_fpm.widgets.state.session import Session
@@ -56,6 +57,7 @@ class SetupPanel(QWidget):
         self.session, self.planning, self.fourier = session, planning, FourierPlot()
         self.origin = Text()
         self.offer = Button("Fill the gaps from the last setup", "What the files gave stays as it is", self._fill_gaps)
+        self.suggestion = Button("", "A grid with one LED for each frame. Check that it is yours", self._take_grid)
         optics = Microscope.model_fields
         needed = [key for key, field in optics.items() if field.is_required()]
         common = [ModelForm(optics, needed), ModelForm(LayoutChoice.model_fields)]
@@ -89,6 +91,7 @@ class SetupPanel(QWidget):
             self.fourier,
             files,
             *common,
+            self.suggestion,
             *self.boards.values(),
             self.table,
             *folds,
@@ -117,6 +120,7 @@ class SetupPanel(QWidget):
         self.save.setEnabled(not problems)
         self.fourier.display(draft.shown)
         self._mark()
+        self._suggest_grid()
         self._show_origin(lacking="" in problems.values())
 
     def _show_origin(self, lacking: bool) -> None:
@@ -128,6 +132,25 @@ class SetupPanel(QWidget):
             self.origin.say(f"The files lack the marked values. Last setup: {summary_of(last)}.")
         else:
             self.origin.say("This is the last setup used." * (session.draft.borrowed and not session.detached), FAINT)
+
+    @property
+    def _grid(self) -> dict[str, Any] | None:
+        if self.planning or not (acquisition := self.session.acquisition):
+            return None
+        return suggested_grid(len(acquisition.stacks[0].frames), self.session.draft.values)
+
+    def _suggest_grid(self) -> None:
+        self.suggestion.setVisible(bool(grid := self._grid))
+        if grid and self.session.acquisition:
+            frames, disc = (
+                len(self.session.acquisition.stacks[0].frames),
+                "a disc in " * bool(grid["disc_diameter_leds"]),
+            )
+            self.suggestion.setText(f"{frames} frames: use {disc}{grid['rows']} rows × {grid['columns']} columns")
+
+    def _take_grid(self) -> None:
+        for key, value in (self._grid or {}).items():
+            self.session.draft.set(key, value)
 
     def _fill_gaps(self) -> None:
         if last := recall():

@@ -22,7 +22,7 @@ class TaskBar(QWidget):
         self.bar.setFixedHeight(8)
         self.run.setStyleSheet("font-weight: bold")
         self.cancel = Button("Cancel", "Stop now. Work that goes into a file can continue from here", self._cancel)
-        buttons = row(self.run, self.cancel, *beside)
+        self._buttons = buttons = row(self.run, self.cancel, *beside)
         self.column = stack_up(self, self.notes, self.outcome, self.expectation, self.stage, self.bar, buttons)
         task.busy_changed.connect(self._on_busy_changed)
         task.reported.connect(self._on_event)
@@ -31,6 +31,11 @@ class TaskBar(QWidget):
     @property
     def refusal_colour(self) -> str:
         return TROUBLE
+
+    def add_button(self, button: QWidget) -> None:
+        layout = self._buttons.layout()
+        assert layout is not None
+        layout.addWidget(button)
 
     def refresh(self) -> None:
         busy = self.task.busy

@@ -1,0 +1,21 @@
+"""The colour bar of whichever phase is in sight."""
+
+from napari.components import ViewerModel
+from napari.layers import Image
+
+from napari_fpm.widgets.layers.acquisition import KIND, PREVIEW_OF
+
+IN_SIGHT = "fpm_in_sight"
+
+
+def view_of(layer: Image) -> str | None:
+    return layer.metadata.get(PREVIEW_OF, layer.metadata.get(KIND))
+
+
+def follow_phase(viewer: ViewerModel) -> None:
+    """napari would show the bar of a covered layer too. The user's own choice lasts until the view changes."""
+    visible = [layer for layer in viewer.layers if isinstance(layer, Image) and layer.visible]
+    in_sight = visible if viewer.canvas.grid.enabled else visible[-1:]
+    for layer in visible:
+        if view_of(layer) == "phase" and layer.metadata.get(IN_SIGHT, False) != (layer in in_sight):
+            layer.metadata[IN_SIGHT] = layer.colorbar.visible = layer in in_sight
