@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import typer
+from fpm_helpers import result_of
 from scipy import ndimage
 from typer.testing import CliRunner
 
@@ -76,6 +77,7 @@ def test_methods_on_a_region_are_scored_and_one_failure_costs_no_other(folder, t
 
     monkeypatch.setattr(pipeline, "run", failing)
     outputs = "--csv", tmp_path / "t.csv", "--figure", tmp_path / "f.png", "--line", "10,10:20,30", "--nm"
+    outputs += "--profiles", tmp_path / "p.csv"
     choices = "--methods", "epie,gradient,auto", "--region", "4:32,8:40", "--truth", folder / "truth.tif"
     outcome = command(folder / "cells.tif", *choices, *outputs, *QUICK)
     assert outcome.exit_code == 1 and "gradient failed" in outcome.output
@@ -84,6 +86,11 @@ def test_methods_on_a_region_are_scored_and_one_failure_costs_no_other(folder, t
     assert [(row["Method"], row["Frames used"]) for row in rows] == [("epie", "25"), ("auto", "25")]
     assert all(float(row["Intensity PSNR (dB)"]) > 27 for row in rows)
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+    end = rows_of(tmp_path / "p.csv")[-1]
+    assert float(end["Distance (µm)"]) == pytest.approx(np.hypot(10, 20) * 1.625, rel=1e-5)
+    truth = tifffile.imread(folder / "truth.tif")[0]
+    fine = len(truth) // 32
+    assert float(end["Intensity (clear = 1): truth"]) == pytest.approx(truth[20 * fine, 30 * fine], abs=1e-4)
 
 
 def test_saved_results_get_a_reference_or_a_resolution(folder, result, tmp_path):
@@ -110,6 +117,7 @@ def test_saved_results_get_a_reference_or_a_resolution(folder, result, tmp_path)
         (("--region", "0:90,0:90"), "leaves the frames"),
         (("--background", "50:60,50:60"), "outside the comparison"),
         (("--line", "1,1:99,1"), "leaves the comparison"),
+        (("--profiles", "p.csv"), "need a line"),
         (("--truth", "missing.tif"), "no truth at"),
         (("--reference", "missing.ome.tif"), "not a finished"),
     ],
@@ -186,3 +194,16 @@ def test_names_stay_text_in_the_figure(result):
     assert figure.encoded(drawn, ".svg")  # as mathtext, the first name could not be drawn
     (legend,) = filter(None, (axes.get_legend() for axes in drawn.axes))
     assert [text.get_text() for text in legend.get_texts()] == [r"$\broken{$", "_hidden"]
+
+
+def test_the_figure_is_in_colour_with_its_frc_and_a_legend_that_covers_nothing():
+    result = result_of(np.reshape([1.1, 0, 1.1], (3, 1, 1)), np.eye(64), wavelengths_um=(0.63, 0.53, 0.47))
+    lineup = line_up([result_entry("a very long name " * 4, result)])
+    table = replace(facts(lineup), curves={lineup.entries[0]: ([0.1, 0.2], [1, 0.5])})
+    drawn = figure.draw(Look(lineup), table, ((2, 2), (20, 20)))
+    drawn.draw_without_rendering()
+    np.testing.assert_allclose(drawn.axes[0].images[0].get_array()[0, 0], [1, 0, 1], atol=1e-6)
+    *_, frc = plots = [axes for axes in drawn.axes if axes.lines]
+    assert list(frc.lines[0].get_ydata()) == [1, 0.5]
+    (legend,) = filter(None, (axes.get_legend() for axes in drawn.axes))
+    assert not any(legend.get_window_extent().overlaps(axes.get_tightbbox()) for axes in plots)

@@ -24,7 +24,7 @@ with TemporaryDirectory() as config:
     os.environ["NAPARI_FPM_CONFIG"] = config
     viewer = napari.Viewer(show=False)
     viewer.open_sample("napari-fpm", "bars")
-    for name in "Compare", "Simulate", "Train", "Reconstruct":
+    for name in "Measure", "Compare", "Simulate", "Train", "Reconstruct":
         _, widget = viewer.window.add_plugin_dock_widget("napari-fpm", name)
     widget.reconstruction.settings.use("epie", {"iterations": 1})
     widget.reconstruction.settings.set("calibrate", False)
@@ -35,4 +35,4 @@ with TemporaryDirectory() as config:
         time.sleep(0.02)
     assert widget.reconstruction.shown.result, widget.run_bar.outcome.label.text() or "The run did not end."
     viewer.close()
-print("A plain install gives four working widgets.")
+print("A plain install gives five working widgets.")

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from fpm_helpers import result_of
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QAbstractButton, QComboBox
 from widget_helpers import PATIENCE_MS, SETUP, SHAPE
@@ -14,7 +15,7 @@ from napari_fpm.io.stacks import stack_from_array
 from napari_fpm.simulation import specimens
 from napari_fpm.simulation.camera import simulate
 from napari_fpm.widgets.comparing import scenes
-from napari_fpm.widgets.comparing.pyramid import layer_data
+from napari_fpm.widgets.comparing.pyramid import layer_data, with_marks
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.layers.truth import simulated_layers
 from napari_fpm.widgets.views import dialogs
@@ -84,7 +85,9 @@ def test_from_a_simulation_to_a_comparison_and_back(window, widget, simulated, q
     widget.look.tools["line"].click()
     drag(window, (10, 10), (10, 40))
     assert [curve.getData()[0][-1] for curve in widget.look.plot.listDataItems()] == pytest.approx([30, 30])
-    assert len({window.canvas.grid.position(n, window.layers) for n in range(6)}) == 3  # a mark over each picture
+    assert len(window.layers) == 6  # the stack's three and the pictures, each with the line painted into it
+    on_line = tuple(round(um / epie.scale[-1]) for um in (10, 25))
+    assert all(np.isnan(image.data[on_line]) for image in display.stage.images)
     widget.look.tools["background"].click()
     drag(window, (0, 0), (3.25, 6.5))
     assert display.look.background == Region(0, 0, 3, 5)
@@ -159,3 +162,17 @@ def test_a_large_picture_is_painted_only_where_it_is_read():
     levels = layer_data(paint, Patch.over(Region(10, 0, 4096, 2048), 4))
     np.testing.assert_array_equal(levels[0][400:404:2, 7:8], [[110], [110.5]])
     assert painted == [(1024, 512), (3, 1)]
+    marked = with_marks(levels, Patch.over(Region(10, 0, 4096, 2048), 4), [((110, 0), (110, 50))])
+    np.testing.assert_array_equal(marked[0][400:441:40, 7], [np.nan, 120])
+
+
+def test_six_results_are_all_in_sight_under_names_that_differ_and_go_with_their_layers(window, widget, qtbot):
+    for number in range(6):
+        picture = widget.session.add(result_layers(result_of(1, np.eye(64))))[-1]
+        picture.name = f"a long name for slide {number}"
+    compare(widget, qtbot)
+    grid = widget.figures.grid
+    assert (grid.columnCount(), grid.item(0, 0).text(), grid.item(grid.rowCount() // 2, 2).text()) == (3, "0", "5")
+    for layer in window.layers[-2:]:
+        window.layers.remove(layer)
+    qtbot.waitUntil(lambda: widget.comparing.lineup is None)

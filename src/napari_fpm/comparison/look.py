@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy import fft, ndimage
 
-from napari_fpm.comparison.entries import OVERVIEW_PX, Entry
+from napari_fpm.comparison.entries import OVERVIEW_PX, Entry, compared_plane
 from napari_fpm.comparison.lineup import Lineup
 from napari_fpm.comparison.pictures import Painter, Patch, Picture
 from napari_fpm.core.region import Region
@@ -28,7 +28,7 @@ class Look:
     lineup: Lineup
     quantity: Quantity = "intensity"
     in_nm: bool = False  # phase as optical path
-    background: Region | None = None  # where the phase is zero; without one in the region, its median is
+    background: Region | None = None  # where the phase is zero; without one, on the glass or at its median
     _painters: dict[Entry, Painter] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -104,7 +104,8 @@ class Look:
         flat = (self.background and self.background.intersection(region)) or region
         sampled = Patch.over(flat, entry.upsampling, OVERVIEW_PX)
         values, (row, column) = phase(sampled), (sampled.rows.mean(), sampled.columns.mean())
-        offset = float(values.mean() if self.background else np.median(values))
+        on_glass = not self.lineup.truth and all(compared_plane(result).glass for _, result in self.lineup.results)
+        offset = float(values.mean() if self.background else 0 if on_glass else np.median(values))
         down, right = (
             np.polyfit(along.ravel(), values.mean(1 - axis), 1)[0]
             if self.background and flat.shape[axis] >= TILT_SPAN * region.shape[axis]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def with_marks(data: Any, patch: Patch, lines: Sequence[Line]) -> Any:
     if not lines:
         return data
     if not isinstance(data, list):
-        return _marked(data, patch, lines, *map(np.arange, data.shape))
+        return np.where(_whole_mask(patch, tuple(lines)), np.nan, data)
     levels = []
     for level in data[:-1]:
         levels.append(LazyLevel(partial(_read_marked, level, patch, lines), level.shape))
@@ -40,19 +40,23 @@ def with_marks(data: Any, patch: Patch, lines: Sequence[Line]) -> Any:
 def _read_marked(
     level: LazyLevel, patch: Patch, lines: Sequence[Line], rows: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
-    return _marked(level.read(rows, columns), patch, lines, rows, columns)
+    return np.where(_mask(patch, lines, rows, columns), np.nan, level.read(rows, columns))
 
 
-def _marked(
-    picture: np.ndarray, patch: Patch, lines: Sequence[Line], rows: np.ndarray, columns: np.ndarray
-) -> np.ndarray:
+@lru_cache(1)  # every picture has the same
+def _whole_mask(patch: Patch, lines: tuple[Line, ...]) -> np.ndarray:
+    return _mask(patch, lines, np.arange(patch.shape[0]), np.arange(patch.shape[1]))
+
+
+def _mask(patch: Patch, lines: Sequence[Line], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     reach = patch.step * max(0.6, min(max(patch.shape), WHOLE_PX) * MARK_WIDTH / 2)
-    points, picture = (patch.rows[rows] + 1j * patch.columns[columns]).astype(np.complex64), picture.copy()
+    points = (patch.rows[rows] + 1j * patch.columns[columns]).astype(np.complex64)
+    mask = np.zeros(points.shape, bool)
     for start, end in ((complex(*first), complex(*last)) for first, last in lines):
         along = (end - start) or 1e-6
         shares = (points - start) / along
-        picture[abs(shares - shares.real.clip(0, 1)) < reach / abs(along)] = np.nan
-    return picture
+        mask |= abs(shares - shares.real.clip(0, 1)) < reach / abs(along)
+    return mask
 
 
 def _painted(paint: Painter, patch: Patch, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

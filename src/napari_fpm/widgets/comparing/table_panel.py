@@ -17,6 +17,7 @@ from napari_fpm.widgets.views.plots import Legend, Plot
 
 ROW_PX, PLOT_PX = 20, 140
 ACROSS = 3  # results that fit side by side; further ones continue below
+CHARACTERS_ACROSS = 21  # beyond which names take a second line
 NO_REFERENCE = "none: measure the resolution"
 REFERENCE_TIP = "What PSNR and SSIM are measured against. With none, each method runs on two halves of the data"
 
@@ -32,7 +33,6 @@ class TablePanel(QWidget):
         self.grid.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.grid.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.grid.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        self.grid.setWordWrap(False)
         across, down = self.grid.horizontalHeader(), self.grid.verticalHeader()
         assert across is not None and down is not None
         across.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
@@ -83,7 +83,11 @@ class TablePanel(QWidget):
                 if look and key == "name":
                     item.setForeground(QColor(look.colour(entry)))
                 self.grid.setItem(line, place, item)
-        self.grid.setFixedHeight(ROW_PX * self.grid.rowCount() + 4)
+        name_lines = 1 + any(len(cell(row, "name")) * self.grid.columnCount() > CHARACTERS_ACROSS for row in table.rows)
+        heights = [ROW_PX * (name_lines if key == "name" else 1) for key in keys * bands]
+        for line, height in enumerate(heights):
+            self.grid.setRowHeight(line, height)
+        self.grid.setFixedHeight(sum(heights) + 4)
 
     def _plot_curves(self, table: Table) -> None:
         look = self.comparing.display.look

@@ -1,0 +1,166 @@
+"""Cells' figures against known values, from any labels; finding cells; and correcting the glass and the scale."""
+
+import csv
+from dataclasses import replace
+
+import dask.array as da
+import numpy as np
+import pytest
+import tifffile
+import zarr
+from fpm_helpers import discs, result_of
+from PIL import Image
+from typer.testing import CliRunner
+
+import napari_fpm
+from napari_fpm import FpmError, find_cells, level_on_glass, measure, open_result, save_result, with_pixel_size
+from napari_fpm.cli import app
+from napari_fpm.core.region import Region
+
+pytestmark = pytest.mark.filterwarnings("ignore:No empty glass")
+LABELS = np.zeros((40, 60), np.uint16)
+LABELS[10:20, 10:30], LABELS[30:, 40:50] = 7, 300
+PHASE = np.pi * (LABELS > 0)  # half of 500 nm
+
+
+def command(*words):
+    return CliRunner().invoke(app, [str(word) for word in words], catch_exceptions=False)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    save_result(result_of(np.where(LABELS, 0.1, 1), PHASE), tmp_path / "r.ome.tif")
+    return tmp_path / "r.ome.tif"
+
+
+def test_the_figures_of_two_slabs():
+    phase = PHASE.copy()
+    phase[10, 10:12] = 2 * np.pi, 0
+    with pytest.warns(UserWarning, match="No empty glass"):
+        cells = measure(result_of(np.where(LABELS, 0.1, 1), phase, doubted=Region(0, 0, 6, 6)), LABELS)
+    wanted = {
+        "label": [7, 300],
+        "y_um": [7.25, 17.25],
+        "x_um": [9.75, 22.25],
+        "area_um2": [50, 25],
+        "mean_opd_nm": [250, 250],
+        "peak_opd_nm": [500, 250],
+        "dry_mass_pg": [50 * 0.25 / 0.18, 25 * 0.25 / 0.18],
+        "absorbance": [1, 1],
+        "touches_edge": [False, True],
+        "distrusted": [True, False],
+    }
+    assert list(cells) == list(wanted)
+    np.testing.assert_allclose(list(cells.values()), list(wanted.values()), rtol=1e-5)
+
+
+def test_times_and_colours_each_have_their_figures():
+    intensity = np.reshape([1, 0.1, 0.01], (3, 1, 1))
+    phase = PHASE * np.reshape([1, 2, np.nan], (3, 1, 1, 1))
+    result = result_of(intensity, phase, times=3, wavelengths_um=(0.6, 0.5, 0.4))
+    cells = measure(result, LABELS)
+    assert cells["time"].tolist() == [0, 0, 1, 1, 2, 2] and cells["distrusted"].tolist() == [0, 0, 0, 0, 1, 1]
+    np.testing.assert_allclose(cells["mean_opd_nm"][::2], [250, 500, np.nan], rtol=1e-5)
+    assert [cells[f"absorbance_{name}"][0] for name in ("red", "green", "blue")] == pytest.approx([0, 1, 2])
+    moving = measure(result, np.stack([LABELS, LABELS * (LABELS == 7), 0 * LABELS]), colour="red")
+    assert moving["label"].tolist() == [7, 300, 7] and moving["mean_opd_nm"] == pytest.approx([300, 300, 600])
+
+
+def test_a_mosaic_is_read_in_blocks_and_a_cell_across_them_counts_once():
+    labels, read = discs((64, 2200), (30, 500), (30, 1024), (30, 2040)), []
+    result = result_of(1, labels > 0)
+
+    def note(block):
+        read.append(block.size)
+        return block
+
+    levels = [da.from_array(level, (1, 1024, 1024)).map_blocks(note, meta=level[:0]) for level in result.levels]
+    found = find_cells(replace(result, levels=levels), "opd", 40)
+    cells = measure(replace(result, levels=levels), found)
+    assert cells["x_um"] == pytest.approx([250, 512, 1020]) and isinstance(found, zarr.Array)
+    assert cells["area_um2"] == pytest.approx([np.pi * 5**2] * 3, rel=0.06)
+    assert max(read) <= 64 * 1024
+
+
+@pytest.mark.parametrize("stained", [False, True])
+def test_touching_cells_are_parted_and_specks_dropped(stained):
+    inside = discs((120, 120), (30, 30), (30, 58), (85, 70), radius=16) > 0
+    inside[100:103, 10:13] = True
+    found = find_cells(result_of(1 - 0.6 * inside * stained, inside * (not stained)))
+    assert found.max() == 3 and {found[30, 30], found[30, 58], found[85, 70]} == {1, 2, 3}
+
+
+def test_empty_glass_has_no_cells():
+    noise = 0.02 * np.random.default_rng(0).standard_normal((64, 64))
+    assert measure(result_of(1 + noise, noise))["dry_mass_pg"].size == 0
+
+
+def with_palette(path):
+    picture = Image.fromarray(LABELS.clip(0, 255).astype(np.uint8))
+    picture.putpalette(bytes(range(256)) * 3)
+    picture.save(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("plain.tif", lambda path: tifffile.imwrite(path, LABELS)),
+        ("floats.TIFF", lambda path: tifffile.imwrite(path, LABELS[None].astype(">f4"), compression="zlib")),
+        ("deep.png", lambda path: Image.fromarray(LABELS).save(path)),
+        ("palette.png", with_palette),
+        ("array.npy", lambda path: np.save(path, LABELS)),
+        ("store.zarr", lambda path: zarr.save_array(path, LABELS)),
+    ],
+)
+def test_the_command_takes_labels_as_programs_save_them(saved, tmp_path, name, write):
+    write(tmp_path / name)
+    words = "--labels", tmp_path / name, "-o", tmp_path / "cells.csv", "--increment", 0.2, "--pixel", 1
+    assert "2 cells, 1 cut by the edge" in command("measure", saved, *words).output
+    first, _ = csv.DictReader((tmp_path / "cells.csv").read_text("utf-8-sig").splitlines())
+    assert [first[key] for key in ("label", "area_um2", "dry_mass_pg")] == ["7", "200", "250"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (("--labels", "small.npy"), "The labels are 20 × 60, but the result is 40 × 60"),
+        (("--labels", "shares.npy"), "whole numbers"),
+        (("--labels", "objects.npy"), "Cannot read objects.npy"),
+        (("--labels", "missing.tif"), "Cannot read missing.tif"),
+        (("--labels", "small.npy", "--diameter", 5), "are for finding cells"),
+        (("--threshold", 5), "by opd or by absorbance"),
+        (("--increment", 180), "Protein has about 0.18"),
+        (("--pixel", 500), "give it in µm"),
+        (("--colour", "red"), "no colour 'red'"),
+        (("-o", "small.npy"), "End its name in .csv"),
+        (("-o", "taken.csv"), "exists already"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_written(saved, tmp_path, monkeypatch, words, message):
+    monkeypatch.chdir(tmp_path)
+    for name, array in ("small", LABELS[:20]), ("shares", LABELS / 300), ("objects", LABELS.astype(object)):
+        np.save(name, array)
+    (tmp_path / "taken.csv").write_text("mine")
+    outcome = command("measure", saved, "-o", "cells.csv", *words)
+    assert outcome.exit_code == 1 and message in outcome.output
+    assert [path.read_text() for path in tmp_path.glob("*.csv")] == ["mine"]
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_drawn_glass_is_levelled_and_saved(tmp_path, on_disk):
+    y, x = np.indices((100, 1100))
+    cell = np.hypot(y - 50, x - 1030) < 20
+    result = result_of(0.8 * (1 - 0.5 * cell), 1.5 * cell - 2 + x / 1000)
+    if on_disk:
+        save_result(result, tmp_path / "before.ome.zarr")
+        result = open_result(tmp_path / "before.ome.zarr")
+    before, glass = np.array(result.phase), np.hypot(y - 50, x - 1030) > 35
+    save_result(with_pixel_size(level_on_glass(result, glass), 0.4), tmp_path / "after.ome.tif")
+    after = open_result(tmp_path / "after.ome.tif")
+    np.testing.assert_allclose(after.phase, 1.5 * cell, atol=0.02)
+    np.testing.assert_allclose(after.intensity, 1 - 0.5 * cell, atol=0.01)
+    np.testing.assert_allclose(after.levels[1][1], 1.5 * cell[::2, ::2], atol=0.02)
+    assert after.pixel_um == 0.4 and 0.9 < after.record.planes[0].glass.mask.mean() < 0.98
+    np.testing.assert_array_equal(result.phase, before)
+    with pytest.raises(FpmError, match="No glass is marked"):
+        napari_fpm.level_on_glass(result, 0 * glass)
