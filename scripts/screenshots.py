@@ -103,6 +103,16 @@ def verdict(viewer: napari.Viewer) -> Any:
     return widget
 
 
+def measure(viewer: napari.Viewer) -> Any:
+    first = sample(viewer)
+    press_run(first, first.run_bar)
+    widget = dock(viewer, "Measure")
+    press_run(widget, widget.action_bar)
+    if not widget.measuring.cells:
+        sys.exit(widget.action_bar.outcome.label.text())
+    return widget
+
+
 def compare(viewer: napari.Viewer) -> Any:
     widget = dock(viewer, "Compare", "tissue")
     for name, box in widget.choose.methods.items():
@@ -153,7 +163,7 @@ def take(scene: Callable[[napari.Viewer], Any]) -> None:
         viewer.close()
 
 
-SCENES = {scene.__name__: scene for scene in (sample, reconstruct, verdict, compare, simulate, train)}
+SCENES = {scene.__name__: scene for scene in (sample, reconstruct, verdict, measure, compare, simulate, train)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SCENES):

@@ -167,12 +167,12 @@ def test_a_large_picture_is_painted_only_where_it_is_read():
 
 
 def test_six_results_are_all_in_sight_under_names_that_differ_and_go_with_their_layers(window, widget, qtbot):
-    for number in range(6):
-        picture = widget.session.add(result_layers(result_of(1, np.eye(64))))[-1]
-        picture.name = f"a long name for slide {number}"
+    pictures = [result_layers(result_of(1, np.eye(64)))[-1] for _ in range(6)]
+    with window.layers.batched_update():
+        for number, layer in enumerate(widget.session.add(pictures)):
+            layer.name = f"a long name for slide {number}"
     compare(widget, qtbot)
     grid = widget.figures.grid
     assert (grid.columnCount(), grid.item(0, 0).text(), grid.item(grid.rowCount() // 2, 2).text()) == (3, "0", "5")
-    for layer in window.layers[-2:]:
-        window.layers.remove(layer)
+    window.layers.pop()
     qtbot.waitUntil(lambda: widget.comparing.lineup is None)

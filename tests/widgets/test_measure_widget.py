@@ -25,6 +25,7 @@ def measuring(ui, result):
 def press(ui, widget, button):
     button.click()
     ui.wait(lambda: not widget.measuring.task.busy and not widget.save.task.busy)
+    assert widget.measuring.cells, widget.action_bar.outcome.label.text()
     return widget.measuring.cells
 
 
@@ -102,6 +103,7 @@ def test_a_colour_result_is_shown_as_it_is_exported(ui, tmp_path, monkeypatch):
     monkeypatch.setattr(dialogs, "file_to_save", lambda *_: tmp_path / "slide.png")
     ui.widget.run_bar.export.export("intensity")
     ui.wait(lambda: "Wrote slide.png" in ui.widget.run_bar.notes.label.text())
-    layer = ui.viewer.layers["smear intensity (epie)"]
+    layer = ui.viewer.layers[-1]
+    assert layer.name.startswith("smear intensity")
     on_screen = 255 * (layer.data[0, 0] / layer.contrast_limits[1]) ** layer.gamma
     np.testing.assert_allclose(np.asarray(Image.open(tmp_path / "slide.png"))[0, 0], on_screen, atol=0.51)

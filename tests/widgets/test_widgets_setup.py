@@ -44,7 +44,11 @@ def test_only_what_the_files_lack_is_asked_for(ui, stack_file):
 
 @pytest.mark.parametrize(
     ("key", "text", "message"),
-    [("wavelength_um", "525", "looks like nm"), ("pitch_mm", "four", "pitch_mm"), ("rows", "6", "25 frames")],
+    [
+        ("wavelength_um", "525", "looks like nm"),
+        ("pitch_mm", "four", "Pitch (mm) is 'four'"),
+        ("rows", "6", "25 frames"),
+    ],
 )
 def test_a_wrong_value_is_explained_and_can_be_put_right(ui, stack_file, key, text, message):
     ui.open(stack_file)

@@ -31,9 +31,8 @@ def draw(
     """`limits` holds any contrast that was set by hand, under its look's label."""
     lineup, region = look.lineup, look.lineup.region
     rows, count = {row["name"]: row for row in table.rows}, len(lineup.entries)
-    plots: list[Callable[[Any], None]] = [
-        partial(_plot_profiles, replace(look, quantity=quantity), line) for quantity in COLORMAPS if line
-    ]
+    looks = [replace(look, quantity=quantity) for quantity in COLORMAPS]
+    plots: list[Callable[[Any], None]] = [partial(_plot_profiles, shown, line) for shown in looks if line]
     plots += [partial(_plot_correlations, look, table)] * bool(table.curves)
     width = max(PANEL_IN * count, PLOT_IN[0] * len(plots)) + 0.9
     side = (width - 0.9) / count
@@ -41,13 +40,12 @@ def draw(
     figure = Figure((width, sum(heights) + 0.9 + (PLOT_IN[1] + 0.8) * bool(plots)), DPI, layout="constrained")
     heights += [PLOT_IN[1], KEY_IN] * bool(plots)
     grid = figure.add_gridspec(len(heights), count, height_ratios=heights)
-    for place, quantity in enumerate(COLORMAPS):
-        shown = replace(look, quantity=quantity)
+    for place, shown in enumerate(looks):
         panels = [figure.add_subplot(grid[place, lineup.entries.index(entry)]) for entry in shown.entries]
         _draw_row(panels, shown, (limits or {}).get(shown.label) or shown.limits(), line)
         for axes, entry in zip(panels, shown.entries, strict=True):
             axes.set_title("" if place else _wrapped(entry.name, side), fontweight="bold", **PLAIN)
-            axes.set_xlabel(_caption(rows.get(entry.name, {}), quantity), **PLAIN)
+            axes.set_xlabel(_caption(rows.get(entry.name, {}), shown.quantity), **PLAIN)
     if plots:
         places, key = grid[2, :].subgridspec(1, len(plots)), figure.add_subplot(grid[3, :])
         for place, plot in enumerate(plots):

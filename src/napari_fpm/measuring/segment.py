@@ -19,7 +19,7 @@ from napari_fpm.model.result import Plane, Result
 from napari_fpm.progress import Progress, report
 
 Signal = Literal["auto", "opd", "absorbance"]
-STAINED = 0.15  # absorbance of the darkest 2% of a field; unstained cells stay under half of this
+STAINED = 0.15  # absorbance of the darkest 2% of a field
 BLUR = 0.08  # of λ / NA: about the finest detail that a result holds
 # Of Otsu's threshold, which cuts a domed cell half-way up and so loses mass, and misses pale cells in a smear.
 FOOT = {"opd": 0.3, "absorbance": 0.8}

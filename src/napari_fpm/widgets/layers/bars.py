@@ -18,4 +18,5 @@ def follow_phase(viewer: ViewerModel) -> None:
     in_sight = visible if viewer.canvas.grid.enabled else visible[-1:]
     for layer in visible:
         if view_of(layer) == "phase" and layer.metadata.get(IN_SIGHT, False) != (layer in in_sight):
+            layer.colorbar.size, layer.colorbar.font_size = (12, 110), 9
             layer.metadata[IN_SIGHT] = layer.colorbar.visible = layer in in_sight

@@ -1,14 +1,17 @@
 """Labels and lines over a result's picture, and any Labels layer as seen from the result's pixels."""
 
 from typing import Any
+from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+from dask.array.core import normalize_chunks
 from napari.layers import Image, Labels, Layer, Shapes
 from scipy import ndimage
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.io.ome_zarr import CHUNK
 from napari_fpm.measuring.labels import LabelReader, label_reader
 from napari_fpm.model.result import Layout, Plane, Result
 from napari_fpm.widgets.layers.acquisition import KIND, RESULT
@@ -28,13 +31,24 @@ def cells_layer(labels: Any, picture: Image, name: str) -> Labels:
     """`labels` are (y, x), or have the result's time and depth too. A mosaic's are shown as a pyramid."""
     result: Result = picture.metadata[RESULT]
     is_mosaic, sliders = len(result.levels) > 1, sliders_of(result.layout)
-    labels = da.from_array(labels, name=False) if is_mosaic else np.array(labels)
-    labels = labels.squeeze().astype(labels.dtype if labels.dtype.kind in "iu" else np.int32)
+    labels = _lazy(labels) if is_mosaic else np.array(labels)
+    labels = labels.squeeze().astype(labels.dtype.newbyteorder("=") if labels.dtype.kind in "iu" else np.int32)
     labels = padded(labels, sliders) if labels.ndim > 2 else labels
     levels = [labels[..., :: 2**number, :: 2**number] for number in range(len(result.levels))]
     layer = Labels(levels if is_mosaic else labels, name=name, opacity=1, **_over(picture, labels.ndim))
     layer.contour = 1
     return layer
+
+
+def _lazy(array: Any) -> da.Array:
+    """dask's own `from_array` would copy a mapped file into memory."""
+
+    def read(block_info: Any = None) -> np.ndarray:
+        return np.asarray(array[tuple(slice(*span) for span in block_info[None]["array-location"])])
+
+    chunks, meta = normalize_chunks(CHUNK, array.shape), np.empty((0,) * array.ndim, array.dtype)
+    chunks = *((1,) * size for size in array.shape[:-2]), *chunks[-2:]
+    return da.map_blocks(read, chunks=chunks, meta=meta, name=f"labels-{uuid4().hex}")
 
 
 def glass_layer(mask: np.ndarray, block_px: float, picture: Image) -> Labels:

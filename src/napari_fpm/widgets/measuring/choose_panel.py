@@ -6,7 +6,6 @@ from qtpy.QtWidgets import QMenu, QPushButton, QSizePolicy, QWidget
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.results import open_result
-from napari_fpm.measuring.labels import ENDINGS
 from napari_fpm.widgets.comparing.sources import result_layers_of, result_name
 from napari_fpm.widgets.layers.acquisition import RESULT
 from napari_fpm.widgets.measuring.corrections import Corrections
@@ -97,8 +96,7 @@ class ChoosePanel(QWidget):
             guarded(self, lambda: self.opener.open(open_result(path).path or path))
 
     def _load(self) -> None:
-        patterns = " ".join(f"*{ending}" for ending in ENDINGS)
-        if path := dialogs.file_to_open(self, "Load labels", f"Labels ({patterns})"):
+        if path := dialogs.file_to_open(self, "Load labels", "Labels (*.tif *.tiff *.png *.npy)"):
             self.measuring.load(path)
 
     def _on_failure(self, error: FpmError) -> None:

@@ -15,7 +15,7 @@ from napari_fpm.measuring.labels import checked_labels
 from napari_fpm.measuring.segment import find_cells
 from napari_fpm.model.result import Result
 from napari_fpm.model.setup import Model
-from napari_fpm.widgets.layers.acquisition import RESULT
+from napari_fpm.widgets.layers.acquisition import ACQUISITION, RESULT
 from napari_fpm.widgets.layers.labels import cells_layer, could_be_cells, reader_of
 from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.state.session import Session
@@ -45,6 +45,20 @@ class ShownForMeasuring(Shown):
     def colour(self) -> int:
         count = len(self.result.layout.colours) if self.result else 0
         return self.chosen_colour if 0 <= self.chosen_colour < count else count // 2
+
+    def show_newest(self) -> None:
+        """Of those in sight, if any is: a comparison leaves hidden ones behind."""
+        in_sight = [
+            layer.metadata for layer in self.session.viewer.layers if layer.visible and RESULT in layer.metadata
+        ]
+        if in_sight:
+            self.show(in_sight[-1][RESULT], in_sight[-1][ACQUISITION])
+        else:
+            super().show_newest()
+
+    def _on_chosen(self) -> None:
+        if self.session.layers("intensity"):  # a result needs no stack to be measured
+            super()._on_chosen()
 
 
 class Measuring(QObject):
@@ -136,6 +150,8 @@ class Measuring(QObject):
 
     def _on_measured(self, cells: Cells) -> None:
         self.cells, self.is_stale = cells, False
+        if not any(layer.visible for view in ("intensity", "phase") for layer in self.shown.layers(view)):
+            self.shown.reveal("intensity")
         self.changed.emit()
 
     def _on_painted(self) -> None:
