@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from napari_fpm.core.errors import FpmError
@@ -14,7 +15,7 @@ TINTS = {"red": "FF0000", "green": "00FF00", "blue": "0000FF"}
 class Channel(NamedTuple):
     name: str
     tint: str  # RRGGBB
-    wavelength_nm: float
+    wavelength_nm: float | None  # unknown in a record without planes
 
 
 def wavelengths_nm(record: Record) -> list[float]:
@@ -38,7 +39,7 @@ def colour_number(layout: Layout, colour: str | None) -> int:
 
 
 def channels_of(record: Record) -> list[Channel]:
-    wavelengths = wavelengths_nm(record)
+    wavelengths: Sequence[float | None] = wavelengths_nm(record) if record.planes else [None]
     return [
         Channel(name, TINTS.get(name.split()[-1], GRAY), wavelengths[number % len(wavelengths)])
         for number, name in enumerate(record.layout.channels)

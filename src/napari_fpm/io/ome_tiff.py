@@ -35,14 +35,16 @@ def write(path: Path, levels: Sequence[Any], record: Record) -> None:
     write_pyramid(path, levels, "".join(record.layout.sizes).upper(), record.layout, about)
 
 
-def channel_metadata(channels: Sequence[Channel]) -> dict[str, list[Any]]:
-    return {
-        "Name": [channel.name for channel in channels],
-        "Color": [int.from_bytes(bytes.fromhex(f"{channel.tint}FF"), signed=True) for channel in channels],
-        "EmissionWavelength": [channel.wavelength_nm for channel in channels],
-        "EmissionWavelengthUnit": ["nm"] * len(channels),
-        "IlluminationType": ["Transmitted"] * len(channels),
-    }
+def channel_metadata(channels: Sequence[Channel]) -> list[dict[str, Any]]:
+    return [
+        {
+            "Name": name,
+            "Color": int.from_bytes(bytes.fromhex(f"{tint}FF"), signed=True),
+            "IlluminationType": "Transmitted",
+        }
+        | ({"EmissionWavelength": nm, "EmissionWavelengthUnit": "nm"} if nm else {})
+        for name, tint, nm in channels
+    ]
 
 
 def write_pyramid(

@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 from dask.array.core import normalize_chunks
 from napari.layers import Image, Labels, Layer, Shapes
+from napari.utils.colormaps import CyclicLabelColormap
 from scipy import ndimage
 
 from napari_fpm.core.errors import FpmError
@@ -20,6 +21,7 @@ from napari_fpm.widgets.layers.results import sliders_of
 
 DRAWN_GLASS = "drawn glass"
 GLASS_COLOUR = "#ff30c0"  # unlike any of the phase's
+OUTLINES = "#ff3030", "#ff8c00", "#ff30c0", "#00b4ff", "#00d050"  # some of napari's own vanish on glass or on phase
 BRUSH_SHARE = 1 / 25  # of the field
 
 
@@ -35,7 +37,10 @@ def cells_layer(labels: Any, picture: Image, name: str) -> Labels:
     labels = labels.squeeze().astype(labels.dtype.newbyteorder("=") if labels.dtype.kind in "iu" else np.int32)
     labels = padded(labels, sliders) if labels.ndim > 2 else labels
     levels = [labels[..., :: 2**number, :: 2**number] for number in range(len(result.levels))]
-    layer = Labels(levels if is_mosaic else labels, name=name, opacity=1, **_over(picture, labels.ndim))
+    outlines = CyclicLabelColormap(colors=["transparent", *OUTLINES])
+    layer = Labels(
+        levels if is_mosaic else labels, name=name, opacity=1, colormap=outlines, **_over(picture, labels.ndim)
+    )
     layer.contour = 1
     return layer
 

@@ -77,6 +77,7 @@ class Corrections(QObject):
     def _replace(self, old: Result, new: Result, note: str) -> None:
         was_measured = bool(self.measuring.cells)
         replace_result(self.measuring.session, old, new)
+        self.viewer.layers.selection.active = self.measuring.picture  # the drawing that was selected has gone
         if was_measured:
             self.measuring.measure()
         self.made.emit(note)
