@@ -9,21 +9,14 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import torch
-from field import write_field
+from field import field_stack
 
 from napari_fpm import calibrate, open_stack, pipeline
 from napari_fpm.core.region import Region
 from napari_fpm.job import Job
-from napari_fpm.model.setup import GridBoard, Microscope, Setup
 from napari_fpm.progress import Progress
-from napari_fpm.simulation.specimens import tissue
 
-SETUP = Setup(
-    microscope=Microscope(wavelength_um=0.525, objective_na=0.1, magnification=4, camera_pixel_um=6.5),
-    illumination=GridBoard(rows=19, columns=19, pitch_mm=4, height_mm=100),
-)
 OPTIONS = {"epie": {"iterations": 20}}
 
 
@@ -46,22 +39,15 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.device == "cuda" and not torch.cuda.is_available():
         parser.exit(message="Skipped: torch finds no CUDA device. --device names another, such as mps or cpu.\n")
+    stack = open_stack(field_stack((arguments.field,) * 2, 19, arguments.device))
+    started, calibration = time.monotonic(), calibrate(stack)
+    name = torch.cuda.get_device_name() if arguments.device == "cuda" else arguments.device
+    print(f"{name}; decoding and calibration on the CPU {time.monotonic() - started:.1f} s", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        truth = tissue((512, 512), SETUP.microscope.pixel_um / 4, np.random.default_rng(0))
-        stack = open_stack(write_field(SETUP, truth, arguments.field, Path(scratch) / "field"))
-        started, calibration = time.monotonic(), calibrate(stack)
-        name = torch.cuda.get_device_name() if arguments.device == "cuda" else arguments.device
-        print(f"{name}; decoding and calibration on the CPU {time.monotonic() - started:.1f} s", flush=True)
         for method in arguments.methods:
+            output, options = Path(scratch) / "result.ome.zarr", OPTIONS.get(method, {})
             job = Job(
-                (stack,),
-                method=method,
-                options=OPTIONS.get(method, {}),
-                output=Path(scratch) / "result.ome.zarr",
-                overwrite=True,
-                device=arguments.device,
-                calibrations=(calibration,),
-                previews=False,
+                (stack,), method, options, None, output, True, calibrations=(calibration,), device=arguments.device
             )
             timed_run(replace(job, region=Region(0, 0, 64, 64)))
             print(f"{method} {job.options}: {timed_run(job)}", flush=True)

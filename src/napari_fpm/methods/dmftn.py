@@ -1,4 +1,4 @@
-"""DMFTN: one sweep synthesises the frames into a complex image, and one pass of a network cleans it.
+"""DMFTN: a few sweeps synthesise the frames into a complex image, and one pass of a network cleans it.
 
     sample = synthesis + network(synthesis)
 
@@ -11,14 +11,16 @@ from dataclasses import replace
 from napari_fpm.inverse.estimate import Estimate, Estimates
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.inverse.weighting import by_frame
+from napari_fpm.methods import gradient
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.options import DmftnOptions
-from napari_fpm.methods.stages import Stage, first_guess
+from napari_fpm.methods.stages import Inner, Stage, first_guess
 from napari_fpm.methods.wirtinger import WirtingerFlow
 from napari_fpm.networks.loading import trained_network
 from napari_fpm.networks.resampling import NetworkInput, Resampler
 
 MARGIN_PX = 8  # of the network's pixels around the window, as in training
+SLOW_PHASE, SWEEPS = ((3, 12), 0.0), 2
 
 
 def stages(options: DmftnOptions, sparse: bool) -> list[Stage]:
@@ -26,7 +28,13 @@ def stages(options: DmftnOptions, sparse: bool) -> list[Stage]:
         network = trained_network("dmftn", options.weights, objective.physics.device)
         yield objective.checked(network_input(objective, estimate).corrected(network))
 
-    return [Sweeps(options.iterations or 1, by_frame), clean]
+    return [*synthesis(options), clean]
+
+
+def synthesis(options: DmftnOptions) -> list[Stage]:
+    """A network sees too little of the field to restore slow phase, so a few steps on the inner frames bring that."""
+    slow_phase = gradient.rounds(options.replace(iterations=None), SLOW_PHASE)
+    return [Inner([*gradient.WARM_UP, *slow_phase]), Sweeps(options.iterations or SWEEPS, by_frame)]
 
 
 def network_input(objective: Objective, synthesis: Estimate) -> NetworkInput:

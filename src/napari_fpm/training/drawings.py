@@ -9,9 +9,57 @@ from napari_fpm.simulation.specimens import unit_range
 SHAPE = 384, 384
 
 
-def drawing(rng: np.random.Generator) -> np.ndarray:
-    kind = (_tissue, _smear, _bars, _shapes)[rng.choice(4, p=[0.25, 0.3, 0.2, 0.25])]
+def stained(rng: np.random.Generator) -> np.ndarray:
+    kind = (_tissue, _smear, _section, _bars, _shapes)[rng.choice(5, p=[0.12, 0.33, 0.28, 0.14, 0.13])]
     return np.stack(kind(rng)).astype(np.float32)
+
+
+def unstained(rng: np.random.Generator) -> np.ndarray:
+    """Living cells, from rounded up to spread thin, and from featureless to full of granules."""
+    radius, cover = np.exp(rng.uniform(np.log(10), np.log(60))), rng.uniform(0.1, 0.7)
+    steepness, raggedness = np.exp(rng.uniform(np.log(0.5), np.log(2.6))), rng.uniform(0, 0.25)
+    outline, grain = specimens.texture(SHAPE, radius / 3, rng), _grain(rng) * rng.choice([0, 0.03, 0.06, 0.15])
+    body, inside, nuclei = np.zeros((3, *SHAPE), np.float32)
+    for _ in range(2 + int(cover * np.prod(SHAPE) / radius**2)):
+        size, stretch = radius * rng.uniform(0.6, 1.4), rng.uniform(1, 1.4)
+        near, point = _patch(1.8 * size, rng)
+        squared = (
+            ((point.real / stretch) ** 2 + (point.imag * stretch) ** 2) / size**2 * np.exp(raggedness * outline[near])
+        )
+        if not inside[near][squared < rng.choice([0.5, 1.1, 1.1])].any():
+            body[near] += np.clip(1 - squared, 0, 1) ** steepness * rng.uniform(0.4, 1)
+            inside[near] = np.maximum(inside[near], np.clip((1 - squared) * rng.uniform(2, 8), 0, 1))
+            nuclei[near] += np.clip(4 - 25 * np.abs(point / size - complex(*rng.normal(0, 0.15, 2))) ** 2, 0, 1)
+    floor = rng.random() ** 2  # share of the grain that reaches out to the rim
+    delay = body + grain * (floor * inside + (1 - floor) * body) + nuclei * inside * rng.choice([0, 0, -0.08, 0.12])
+    dimming = inside if rng.random() < 0.5 else unit_range(delay)
+    return np.stack([1 - dimming, (delay / max(delay.max(), 1e-6)).clip(0)]).astype(np.float32)
+
+
+def _grain(rng: np.random.Generator) -> np.ndarray:
+    """Texture of two sizes, with an RMS of about 1."""
+    fine, coarse = (specimens.texture(SHAPE, rng.uniform(*sizes), rng) for sizes in ((0.6, 1.8), (2.5, 7)))
+    turn = rng.uniform(0.1, 1.4)
+    return np.cos(turn) * fine + np.sin(turn) * coarse
+
+
+def _section(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """A slice of tissue with gaps of glass in it, and darker nuclei."""
+    relief = specimens.texture(SHAPE, rng.uniform(20, 70), rng) + rng.uniform(0, 0.3) * specimens.texture(SHAPE, 8, rng)
+    slab = np.clip((relief + rng.uniform(-0.3, 1.5)) * np.exp(rng.uniform(0.5, 3)), 0, 1)
+    nuclei, radius = np.zeros(SHAPE, np.float32), rng.uniform(5, 14)
+    for _ in range(int(np.prod(SHAPE) / radius**2 * rng.uniform(0.01, 0.12))):
+        near, point = _patch(1.9 * radius, rng)
+        stretch = rng.uniform(1, 1.5)
+        distance = np.hypot(point.real / stretch, point.imag * stretch) / (radius * rng.uniform(0.7, 1.25))
+        nuclei[near] = np.maximum(nuclei[near], np.clip((1 - distance) * rng.uniform(3, 12), 0, 1))
+    grain, roughness = _grain(rng), rng.uniform(0.08, 0.5)
+    stain = (1 + roughness * grain) * rng.uniform(0.1, 0.7) + nuclei * rng.uniform(0.5, 2) * (
+        1 + roughness * _grain(rng)
+    )
+    mixed = grain if rng.random() < 0.7 else _grain(rng)
+    delay = 1 + rng.uniform(0.1, 0.4) * (mixed + specimens.texture(SHAPE, 16, rng)) + nuclei * rng.uniform(-0.3, 1.2)
+    return np.exp(-slab * stain.clip(0)), unit_range(slab * delay.clip(0))
 
 
 def _tissue(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -24,21 +72,22 @@ def _smear(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     radius, dimple, roundness = (
         np.exp(rng.uniform(np.log(5), np.log(24))),
         rng.uniform(-0.3, 0.9),
-        rng.uniform(0.3, 0.8),
+        rng.uniform(0.1, 0.8),
     )
-    thickness, spacing = np.zeros(SHAPE, np.float32), rng.uniform(0.1, 0.6)
-    stained, share = np.zeros(SHAPE, np.float32), rng.choice([0, 0.1, 0.3])
+    thickness, spacing = np.zeros(SHAPE, np.float32), rng.uniform(-0.3, 0.6)
+    deep, share = np.zeros(SHAPE, np.float32), rng.choice([0, 0.03, 0.1, 0.3])
+    oval = rng.uniform(1.05, 1.4)
     for _ in range(int(np.prod(SHAPE) / radius**2 * rng.uniform(0.05, 0.9))):
-        near, point = _patch(1.4 * radius, rng)
-        size, stretch = radius * rng.uniform(0.85, 1.15), rng.uniform(1, 1.15)
+        near, point = _patch(1.7 * radius, rng)
+        size, stretch = radius * rng.uniform(0.85, 1.15), rng.uniform(1, oval)
         squared = ((point.real / stretch) ** 2 + (point.imag * stretch) ** 2) / size**2
         if not thickness[near][squared < 1 - spacing].any():
             hollow = 1 - dimple * rng.uniform(0.5, 1) * np.exp(-4 * squared)
             thickness[near] += np.clip(1 - squared, 0, 1) ** roundness * hollow * rng.uniform(0.75, 1)
-            stained[near] += np.clip(3 * (rng.uniform(0.3, 1) - squared), 0, 1) * (rng.random() < share)
+            deep[near] += np.clip(3 * (rng.uniform(0.3, 1) - squared), 0, 1) * (rng.random() < share)
     thickness = unit_range(thickness * (1 + rng.uniform(0, 0.08) * specimens.texture(SHAPE, 2, rng)))
-    clear = np.exp(-rng.uniform(0.3, 3) * thickness - 6 * stained)
-    return clear, unit_range(thickness + rng.uniform(-3, 2) * stained)
+    clear = np.exp(-np.exp(rng.uniform(-1.4, 1.1)) * thickness - rng.uniform(1.5, 6) * deep)
+    return clear, unit_range(thickness + rng.choice([0, rng.uniform(-1, 1)]) * deep)
 
 
 def _bars(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

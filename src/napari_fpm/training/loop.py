@@ -60,7 +60,7 @@ def _sizes(device: torch.device) -> tuple[int, int, int]:
     if device.type != "cuda":
         return 8, 1500, 1
     share = int(np.clip(torch.cuda.get_device_properties(device).total_memory // 10**10, 1, 8))
-    return 8 * share, 1800 * share, 16 * share
+    return 16 * share, 2000 * share, 32 * share
 
 
 def _as_matrix(kernel: Any) -> torch.Tensor:
@@ -85,7 +85,7 @@ class _Trainer:
         kind = CdipTask if job.family == "cdip" else DmftnTask
         self.batch, self.capacity, scale = _sizes(self.device)
         self.task = kind(Specimens([pictures[n] for n in order[aside:]], self.device), angles, scale)
-        self.examiner = kind(Specimens([pictures[n] for n in order[:aside]], self.device), angles, 1 + scale // 16)
+        self.examiner = kind(Specimens([pictures[n] for n in order[:aside]], self.device), angles, 1 + scale // 32)
         self.network, self.card = self._start(len(pictures))
         settings = SOFTWARE, self.card, job.setup, job.from_scratch, job.start_from, job.seed
         self.fingerprint = hashlib.sha256(

@@ -14,8 +14,7 @@ from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.methods import dmftn, gradient
-from napari_fpm.methods.epie import Sweeps
-from napari_fpm.methods.options import AutoOptions
+from napari_fpm.methods.options import AutoOptions, DmftnOptions
 from napari_fpm.methods.stages import solve
 from napari_fpm.model.stack import Stack
 from napari_fpm.mosaic.solver import tile_objective
@@ -34,7 +33,7 @@ def real_examples(stack: Stack, most: int, rng: np.random.Generator) -> Iterator
         for _ in range(count):
             window = field.around((rng.uniform(0, field.height), rng.uniform(0, field.width)), (TILE_PX, TILE_PX))
             objective = tile_objective(decoded, found, [window])
-            shown = dmftn.network_input(objective, solve([Sweeps(1)], objective))
+            shown = dmftn.network_input(objective, solve(dmftn.synthesis(DmftnOptions()), objective))
             view, target = shown.view, solve(gradient.auto_stages(AutoOptions(), False), objective).spectrum
             if min(view.field.shape[1:]) < CROP_PX:
                 raise FpmError(f"{stack.name} is too small to train on. Give a stack of a wider field.")

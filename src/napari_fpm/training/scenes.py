@@ -14,6 +14,7 @@ from napari_fpm.inverse.objective import Objective
 from napari_fpm.methods import cdip
 from napari_fpm.methods.stages import solve
 from napari_fpm.model import geometry, layouts
+from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import LedTable, Microscope, Setup
 from napari_fpm.networks.resampling import PIXELS_PER_RESOLUTION, Resampler
 from napari_fpm.networks.slots import sparse_rings
@@ -68,21 +69,21 @@ class Scene:
 def sparse_angles(rng: np.random.Generator) -> np.ndarray:
     """(LED, xy) in pupil radii: rings, a grid or a thinned dense board, and mostly 37 LEDs or fewer."""
     kind = rng.random()
-    if kind < 0.56:
-        angles = sparse_rings() * (rng.uniform(0.95, 1.04) if kind < 0.45 else rng.uniform(0.6, 0.95))
-    elif kind < 0.8:
+    if kind < 0.65:
+        angles = sparse_rings() * (rng.uniform(0.95, 1.04) if kind < 0.56 else rng.uniform(0.6, 0.95))
+    elif kind < 0.85:
         angles = _flat_board(int(rng.choice([11, 13, 15])), rng)
         angles = angles[sparse_frames(plain_setup(angles, 3), rng.choice([25, 37, 37, 37, 80]))]
     else:
         points = layouts.grid(7, 7, "raster") * rng.uniform(0.85, 1.45)
         angles = points[np.argsort(np.hypot(*points.T), kind="stable")[: rng.choice([21, 25, 37, 37])]]
         angles = angles + rng.normal(0, rng.choice([0, 0.1]), angles.shape)
-    return geometry.rotated(angles, False, rng.uniform(0, 360) * rng.integers(2))
+    return geometry.rotated(angles, False, rng.uniform(0, 360) * (rng.random() < 0.35))
 
 
 def dense_angles(rng: np.random.Generator) -> np.ndarray:
     """(LED, xy) in pupil radii: a flat board of 9 to 225 LEDs."""
-    return _flat_board(int(rng.choice([3, 5, 7, 9, 11, 13, 13, 15])), rng)
+    return _flat_board(int(rng.choice([3, 5, 7, 9, 9, 11, 11, 13, 15])), rng)
 
 
 def _flat_board(side: int, rng: np.random.Generator) -> np.ndarray:
@@ -106,7 +107,7 @@ def make_scene(
     setup, count = plain_setup(angles, zoom), len(noise)
     if rng.random() < 0.5:
         setup = setup.with_illumination(height_mm=rng.uniform(50, 120))
-    defocus_um = DEPTH_UM * rng.choice([0.1, 0.5, 1.6], p=[0.45, 0.2, 0.35])
+    defocus_um = DEPTH_UM * rng.choice([0.1, 0.5, 1.6], p=[0.25, 0.45, 0.3])
     border = BORDER_PX + round(blur_px(setup, defocus_um)) + rng.choice([0, 0, 4, 8])
     window = (fft_size(LEAST_WINDOW_PX / zoom + 2 * border) - 2 * border,) * 2
     room = 1.03 * geometry.illumination_na(setup) + 0.2 * NA * np.array([[[1]], [[-1]]])  # for misplaced LEDs
@@ -124,33 +125,42 @@ def make_scene(
     )
     sample = torch.stack([specimens(wide_grid.cell[0] * upsampling, zoom / upsampling, rng) for _ in range(count)])
     sigma = physics.illumination.na.new_tensor(noise)[:, None]
-    measured = Measurements.of(_recorded(wide, sample, sigma, rng), sigma)
+    measured = Measurements.of(_recorded(wide, sample, sigma, 1 if coverage(setup).sparse else 0.4, rng), sigma)
     band = resized(wide.measured_band(), (sample.shape[1], sample.shape[2]))
     start = (wide_grid.border[0] - grid.border[0]) * upsampling
     cell = slice(start, start + grid.cell[0] * upsampling)
     return Scene(Objective(physics, measured), to_field(to_spectrum(sample) * band)[:, cell, cell])
 
 
-def _recorded(physics: Physics, sample: Tensor, noise: Tensor, rng: np.random.Generator) -> Tensor:
-    """The frames. On a real bench the pupil, the LEDs and the stray light are never quite as the solver is told."""
+def _recorded(physics: Physics, sample: Tensor, noise: Tensor, misplaced: float, rng: np.random.Generator) -> Tensor:
+    """The frames. On a real bench the pupil, the LEDs and the stray light are never quite as the solver is told.
+
+    Calibration leaves less `misplaced` in dense frames than in sparse ones.
+    """
     count, generator = len(sample), torch.Generator(sample.device).manual_seed(int(rng.integers(2**62)))
-    slip = noise.new_tensor(_sometimes(0.4, (count, 1), rng))
+    slip, mottling = (noise.new_tensor(_sometimes(share, (count, 1), rng)) for share in (0.6, 0.15))
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(count, *shape, generator=generator, device=sample.device)
 
-    terms, na = physics.pupil.aberrations.shape[1], physics.illumination.na
-    sizes = noise.new_tensor([0.1 * DEPTH_UM, *(0.12 / np.sqrt(1 + np.arange(terms - 1)))])
-    true = physics.with_pupil(aberrations=physics.pupil.aberrations + slip * sizes * normal(terms))
-    true = true.with_illumination(na=na + 0.03 * NA * slip[..., None] * normal(*na.shape[1:]).clamp(-3, 3))
+    terms, lights = physics.pupil.aberrations.shape[1], physics.illumination
+    sizes = noise.new_tensor([0.08 * DEPTH_UM, *(0.1 / (1 + np.arange(terms - 1) / 2))])
+    true = physics.with_pupil(aberrations=physics.pupil.aberrations + misplaced * slip * sizes * normal(terms))
+    pose = torch.einsum(
+        "tm,tmlk->tlk", noise.new_tensor([0.02 * NA, 0.02 * NA, 0.006, 0.006]) * normal(4), lights.motions()
+    )
+    moves = (pose + 0.015 * NA * normal(*lights.na.shape[1:])).clamp(-0.1 * NA, 0.1 * NA)
+    true = true.with_illumination(na=lights.na + misplaced * slip[..., None] * moves)
     frames = true.predict(true.spectrum_of(sample))
     leds, side, bright = frames.shape[1], frames.shape[2], physics.bright[..., None, None]
-    slip, noise = slip[..., None, None], noise[..., None, None]
-    mottle = functional.interpolate(normal(leds, side // 2, side // 2), (side, side), mode="bilinear")
-    frames *= (slip * torch.where(bright, 0.25, 1) * (0.15 * normal(leds, 1, 1) + 0.25 * mottle)).exp()
-    frames += slip * noise * normal(leds, 1, 1)
-    shot = noise * noise.new_tensor(0.7 * _sometimes(0.5, (count, 1, 1, 1), rng))
-    return frames + (noise**2 + shot * frames.clamp(min=0)).sqrt() * normal(leds, side, side)
+    slip, mottling, noise = (part[..., None, None] for part in (slip, mottling, noise))
+    falloff = slip * (normal(1, 1, 1) - 0.5) * lights.na.square().sum(2)[..., None, None]
+    mottle = mottling * functional.interpolate(normal(leds, side // 2, side // 2), (side, side), mode="bilinear")
+    frames *= (falloff + torch.where(bright, 0.2, 1) * (0.12 * slip * normal(leds, 1, 1) + 0.25 * mottle)).exp()
+    frames += (0.2 * slip + mottling) * noise * normal(leds, 1, 1)
+    # A photon is a share of the read noise, which is a few of them on any recent camera.
+    photon = noise * noise.new_tensor(rng.uniform(0.1, 0.9, (count, 1, 1, 1)) * (rng.random((count, 1, 1, 1)) < 0.6))
+    return frames + (noise**2 + photon * frames.clamp(min=0)).sqrt() * normal(leds, side, side)
 
 
 def _sometimes(share: float, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:

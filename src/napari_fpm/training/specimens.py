@@ -1,5 +1,6 @@
 """Random samples to train on: pairs of pictures, and drawings."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import imageio.v3 as imageio
@@ -12,12 +13,13 @@ from torch.nn import functional
 from napari_fpm.core.errors import FpmError
 from napari_fpm.physics.fourier import phasor
 from napari_fpm.simulation.specimens import unit_range
-from napari_fpm.training.drawings import drawing
+from napari_fpm.training import drawings
 
 PICTURE_SUFFIXES = ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp"
 LARGEST_PICTURE_PX = 512  # larger ones are thinned, so that a folder of photographs fits in memory
 MOST_PICTURES = 5000
-DRAWN_SHARE = 0.32
+UNSTAINED_SHARE, STAINED_SHARE = 0.24, 0.36  # the rest are pictures
+MOST_RADIANS = 6.0
 FRESH_DRAWINGS, MOST_DRAWINGS = 10, 1000
 
 
@@ -41,37 +43,42 @@ def read_pictures(folder: Path) -> list[np.ndarray]:
 class Specimens:
     def __init__(self, pictures: list[np.ndarray], device: torch.device) -> None:
         self.device, self._pictures = device, [torch.from_numpy(picture[None]).to(device) for picture in pictures]
-        self._drawings: list[Tensor] = []
+        self._drawings: dict[Callable, list[Tensor]] = {}
 
     def __call__(self, side: int, pixel: float, rng: np.random.Generator) -> Tensor:
         """A square complex transmission, whose pixel is this many of the networks'."""
+        kind = rng.uniform(0, 1 if self._pictures else UNSTAINED_SHARE + STAINED_SHARE)
         depth = rng.uniform(0.7, 0.99) if rng.random() < 0.78 else rng.uniform(0, 0.7)
         radians = rng.choice([rng.uniform(0.6, 1.4), rng.uniform(0, 0.6), rng.uniform(1.4, 5)], p=[0.72, 0.13, 0.15])
         # Thick samples are smooth, or they would scatter beyond any LED.
         gentle = pixel / max(1, radians / 1.4) ** 0.7
-        if not self._pictures or rng.random() < DRAWN_SHARE:
-            radians = max(radians, rng.uniform(0, 3.2))
-            depth = 1 - 10 ** rng.uniform(-2.3, -1.2) if rng.random() < 0.5 else depth
-            clear, delay = _resampled(self._drawing(rng), side, gentle * rng.uniform(0.7, 1.6), rng)
-        elif rng.random() < 0.18:  # stained tissue delays light where it absorbs
+        if kind < UNSTAINED_SHARE:
+            radians = rng.uniform(1, MOST_RADIANS) if rng.random() < 0.7 else rng.uniform(0.1, 1)
+            depth = rng.uniform(0, 0.025) * radians * (rng.random() < 0.8)
+            clear, delay = _resampled(self._drawing(drawings.unstained, rng), side, pixel * rng.uniform(0.7, 1.4), rng)
+        elif kind < UNSTAINED_SHARE + STAINED_SHARE:
+            depth = 1 - 10 ** rng.uniform(-2.3, -1.2) if rng.random() < 0.6 else depth
+            clear, delay = _resampled(self._drawing(drawings.stained, rng), side, gentle * rng.uniform(0.7, 1.5), rng)
+            radians *= rng.uniform(1, 1.5)
+        elif rng.random() < 0.15:  # stained tissue delays light where it absorbs
             clear = self._picture(side, gentle, rng)
             delay = 1 - clear + rng.uniform(0, 0.3) * self._picture(side, gentle, rng)
         else:
             clear, delay = self._picture(side, pixel, rng), self._picture(side, gentle, rng)
-        sign = -1 if rng.random() < 0.1 else 1  # as from a board that is turned by 180°
+        sign = -1 if rng.random() < 0.07 else 1  # as from a board that is turned by 180°
         return (1 - depth + depth * clear).sqrt() * phasor(sign * radians * delay)
 
     def _picture(self, side: int, pixel: float, rng: np.random.Generator) -> Tensor:
         picture = self._pictures[rng.integers(len(self._pictures))] / 255
         return _resampled(picture, side, pixel * np.exp(rng.uniform(np.log(0.5), np.log(1.6))), rng)[0]
 
-    def _drawing(self, rng: np.random.Generator) -> Tensor:
+    def _drawing(self, draw: Callable[[np.random.Generator], np.ndarray], rng: np.random.Generator) -> Tensor:
         """Drawing is slow, so the more there are, the more often one is used again, at another size and angle."""
-        count = len(self._drawings)
-        if count < MOST_DRAWINGS and rng.random() * count < FRESH_DRAWINGS:
-            self._drawings.append(torch.from_numpy(drawing(rng)).to(self.device).half())
-            return self._drawings[-1].float()
-        return self._drawings[rng.integers(count)].float()
+        drawn = self._drawings.setdefault(draw, [])
+        if len(drawn) < MOST_DRAWINGS and rng.random() * len(drawn) < FRESH_DRAWINGS:
+            drawn.append(torch.from_numpy(draw(rng)).to(self.device).half())
+            return drawn[-1].float()
+        return drawn[rng.integers(len(drawn))].float()
 
 
 def _resampled(images: Tensor, side: int, step: float, rng: np.random.Generator) -> Tensor:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_fpm.methods import cdip, dmftn, gradient
-from napari_fpm.methods.epie import Sweeps
-from napari_fpm.methods.stages import solve
+from napari_fpm.methods.options import DmftnOptions
+from napari_fpm.methods.stages import Stage, solve
 from napari_fpm.model import layouts
 from napari_fpm.networks.loading import applied
 from napari_fpm.networks.resampling import fade
@@ -29,8 +29,10 @@ from napari_fpm.training.specimens import Specimens
 
 UNSEEN_WEIGHT = 0.04  # of the amplitude, where the camera did not look
 REFERENCE = 0.1  # of the on-axis frame's amplitude
-FROM_THE_START, DESCENDED = 0.15, 0.35  # shares of cDIP's scenes; all but the first begin half solved
-PASSES = 2, 2, 3, 4, 8  # long runs would show one sample so often that the network learns it by heart
+# Shares of cDIP's scenes: that begin as the method does, at most from its first sweeps, and that descend midway.
+ROUGH, FROM_THE_START, DESCENDED = 0.15, 0.6, 0.4
+LEAST_ERROR = 1.5e-5  # 48 dB
+PASSES = 2, 3, 3, 4, 7  # long runs would show one sample so often that the network learns it by heart
 EDGE_RING = slice(37, 43)  # of `full_rings`
 
 
@@ -40,15 +42,28 @@ class Task(ABC):
     angles: np.ndarray | None  # (LED, xy) in pupil radii of the one board to train for; any board if None
     scale: int  # more tiles at once keep a GPU busy
 
-    uses: ClassVar[float] = 3.0  # how often an example is shown, on average, since making one is costly
+    uses: ClassVar[float] = 6.0  # how often an example is shown, on average, since making one is costly
 
     @abstractmethod
     def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
         """From one scene."""
 
-    @abstractmethod
     def _log_error(self, fields: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
-        """(example,) as a logarithm, so that hopeless examples do not drown the ordinary ones."""
+        """(example,) of intensity and phase, as a logarithm, so that hopeless examples do not drown the ordinary ones.
+
+        The phase's offset is free, and its error is measured along a chord, which is blind to wrapping.
+        """
+        products = fields * targets.conj()
+        units = products / (products.abs() + 0.008)
+
+        def around(offset: Tensor) -> Tensor:
+            return (units - units.abs() * offset / (offset.abs() + 1e-3)).abs()
+
+        intensity = fields.abs().square() - targets.abs().square()
+        # Slow phase would drown the detail of the phase, so that has a term of its own.
+        errors = intensity, around((units * weight).mean((1, 2), keepdim=True)), around(blurred(units, 6))
+        logs = [((error * weight).square().mean((1, 2)) + LEAST_ERROR).log() for error in errors]
+        return 0.5 * logs[0] + 0.25 * logs[1] + 0.25 * logs[2]
 
     def losses(self, network: nn.Module, batch: Examples) -> Tensor:
         """(example,) the logarithm of the error after the network over that before it."""
@@ -63,28 +78,30 @@ class Task(ABC):
 
 
 class CdipTask(Task):
-    """The network sees the sparse frames; the loss compares amplitudes under 130 LEDs, never the objects."""
+    """The network sees the sparse frames. The loss compares amplitudes under 130 LEDs, and the samples themselves."""
 
     def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
         """From a few passes of the method, so that the network learns from estimates that it has shaped itself."""
         angles = scenes.sparse_angles(rng) if self.angles is None else self.angles
-        noise = 10 ** rng.uniform(-6.5, -2.6, self.scale)
-        scene, truth = scenes.make_scene(angles, rng.uniform(2.4, 4.6), self.specimens, noise, rng), None
+        noise = _noise(self.scale, (-6.5, -2.6), rng)
+        scene, truth = scenes.make_scene(angles, rng.uniform(2.7, 4.8), self.specimens, noise, rng), None
         kind = rng.random()
-        start = solve([cdip.rough], scene.objective) if kind < FROM_THE_START else scene.half_solved(rng)
-        if kind > 1 - DESCENDED:  # the gradient stage leaves errors of its own kind
-            descended = solve(gradient.easing([(10 ** rng.uniform(-4.8, -3.6), 45)]), scene.objective, start)
-            start = replace(start, spectrum=descended.spectrum)
-        for shown in cdip.passes(network, scene.objective, start, rng.choice(PASSES), int(rng.integers(6, 20))):
-            truth = scene.truth(shown.resampler) if truth is None else truth
-            yield cropped(shown.view, truth, rng)
+        beginning: Stage = cdip.rough if kind < ROUGH else cdip.START
+        start = solve([beginning], scene.objective) if kind < FROM_THE_START else scene.half_solved(rng)
+        for count in rng.choice(PASSES, 1 + (rng.random() < DESCENDED)):
+            if truth is not None:  # the gradient stage leaves errors of its own kind
+                start = solve(gradient.easing([(10 ** rng.uniform(-4.8, -3), 25)]), scene.objective, start)
+            for shown in cdip.passes(network, scene.objective, start, count, int(rng.integers(5, 12))):
+                truth = scene.truth(shown.resampler) if truth is None else truth
+                yield cropped(shown.view, truth, rng)
+            start = shown.corrected(network)
 
     def _log_error(self, fields: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
         errors = (self._amplitudes(fields * weight) - self._amplitudes(targets * weight)).square().mean((2, 3))
         # Slow phase shows on the pupil's edge alone, and its error would drown that of the detail.
         slow = errors[:, EDGE_RING].mean(1)
         detail = (errors[:, : EDGE_RING.start].sum(1) + errors[:, EDGE_RING.stop :].sum(1)) / errors.shape[1]
-        return 0.5 * (detail + 5e-7).log() + 0.5 * (slow + 2e-5).log()
+        return 0.15 * ((detail + 5e-7).log() + (slow + 2e-5).log()) + 0.7 * super()._log_error(fields, targets, weight)
 
     def _amplitudes(self, fields: Tensor) -> Tensor:
         physics, apertures = self._teacher
@@ -104,28 +121,21 @@ class CdipTask(Task):
 class DmftnTask(Task):
     """Mean squared error of intensity and phase."""
 
-    uses = 6.0
+    uses = 12.0
 
     def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
         angles = scenes.dense_angles(rng) if self.angles is None else self.angles
-        noise = 10 ** rng.uniform(-4.6, -2.3, 2 * self.scale)
-        scene = scenes.make_scene(angles, rng.uniform(2.8, 5.8), self.specimens, noise, rng)
-        shown = dmftn.network_input(scene.objective, solve([Sweeps(1)], scene.objective))
+        noise = _noise(self.scale, (-4.6, -2.3), rng)
+        scene = scenes.make_scene(angles, rng.uniform(2.7, 5.8), self.specimens, noise, rng)
+        shown = dmftn.network_input(
+            scene.objective, solve(dmftn.synthesis(DmftnOptions(recover_pupil=False)), scene.objective)
+        )
         yield cropped(shown.view, scene.truth(shown.resampler), rng)
 
-    def _log_error(self, fields: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
-        """The phase's offset is free, and its error is measured along a chord, which is blind to wrapping."""
-        products = fields * targets.conj()
-        units = products / (products.abs() + 0.008)
 
-        def around(offset: Tensor) -> Tensor:
-            return (units - units.abs() * offset / (offset.abs() + 1e-3)).abs()
-
-        intensity = fields.abs().square() - targets.abs().square()
-        # Slow phase would drown the detail of the phase, so that has a term of its own.
-        errors = intensity, around((units * weight).mean((1, 2), keepdim=True)), around(blurred(units, 6))
-        logs = [((error * weight).square().mean((1, 2)) + 5e-5).log() for error in errors]
-        return 0.5 * logs[0] + 0.25 * logs[1] + 0.25 * logs[2]
+def _noise(count: int, powers: tuple[float, float], rng: np.random.Generator) -> np.ndarray:
+    """Half of it is that of a usual camera, with 3,000 to 50,000 photons in a clear pixel."""
+    return 10 ** np.where(rng.random(count) < 0.5, rng.uniform(-4.4, -3.2, count), rng.uniform(*powers, count))
 
 
 def full_rings(innermost: float = 0.7) -> np.ndarray:
