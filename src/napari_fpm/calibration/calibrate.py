@@ -32,6 +32,7 @@ BY_SPECIMEN = "The wave does not show the phase's sign, so the specimen was put 
 # What the inner frames support, and what all of them do. Sparse frames support only a few global parameters.
 DENSE = Unknowns(aberrations=12, gains=True), Unknowns(aberrations=1 + MAX_ZERNIKES, gains=True)
 SPARSE = Unknowns(aberrations=3), Unknowns(aberrations=3)
+CODED = Unknowns(aberrations=3, gains=True), Unknowns(aberrations=3, gains=True)
 
 
 def calibrate(
@@ -83,7 +84,7 @@ class _Calibrating:
         self.order = Order(start, "", 0, start)
         self.grounds: sign.Grounds = "stated"
         self._look(start, start)
-        self.unknowns = SPARSE if self.patch.sparse else DENSE
+        self.unknowns = SPARSE if self.patch.sparse else CODED if start.multiplexed else DENSE
 
     def _look(self, setup: Setup, board: Setup) -> None:
         """Read the frames as `setup` says. The inner ones are those of `board`."""
@@ -106,12 +107,12 @@ class _Calibrating:
     def with_board(self) -> Hypothesis:
         _step("Finding the board and the focus", 5)
         decoded, engine, stated = self.decoded, self.engine, self.patch.stated
-        moving = replace(self.unknowns[0], pose=4, radius=True)
+        moving = self.unknowns[0] if stated.multiplexed else replace(self.unknowns[0], pose=4, radius=True)
         best, order, orders = self._rough_board(moving)
         _step("Checking the camera's response", 20)
         values = (
             stated.frames.values
-            if self.patch.sparse
+            if self.patch.few
             else best_tone(decoded, self.survey, self.patch, best, moving, engine)
         )
         if values != stated.frames.values:
@@ -122,7 +123,7 @@ class _Calibrating:
         _step("Refining the geometry and the pupil", 25)
         patch, self.grounds = self.patch, "stated" if stated.microscope.sign_known else "none"
         if not patch.sparse:
-            found = verify.with_true_edge(patch, found, moving, engine)
+            found = found if patch.few else verify.with_true_edge(patch, found, moving, engine)
             _step("Finding the sign of the phase", 35)
             wide = self.survey.area.around(patch.window.center, (round(WIDE_PATCH_PX * stated.coarsening),) * 2)
             angles = illumination_na(found.setup, patch.point_um + 100)  # off centre, where the curvature shows too
@@ -146,12 +147,12 @@ class _Calibrating:
         """Refined on all frames that tell anything. Then each kind of correction must earn its place."""
         _step("Refining on all frames", 52)
         patch, engine, stated = self.patch, self.engine, self.patch.stated.microscope
-        unknowns = replace(self.unknowns[1], pose=4 * with_board, radius=with_board)
+        # Where many LEDs light every frame, a move of the board only tilts the phase.
+        moves = with_board and not (patch.stated.multiplexed and patch.lit[patch.telling].all())
+        unknowns = replace(self.unknowns[1], pose=4 * moves, radius=moves and not patch.few)
         extras = [replace(unknowns, drift=True)] * self.geometry + [replace(unknowns, leds="all")] * with_board
-        best = verify.enriched(
-            patch, with_falloff(patch, rough, engine), unknowns, [] if patch.sparse else extras, engine
-        )
-        found = with_hidden_drift(best.guess, best.estimate) if self.geometry and not patch.sparse else best.guess
+        best = verify.enriched(patch, with_falloff(patch, rough, engine), unknowns, [] if patch.few else extras, engine)
+        found = with_hidden_drift(best.guess, best.estimate) if self.geometry and not patch.few else best.guess
 
         def as_stated(*keys: str) -> Callable[[Hypothesis], Hypothesis]:
             return lambda guess: replace(guess, setup=guess.setup.with_microscope(**stated.model_dump(include={*keys})))

@@ -40,7 +40,7 @@ def _board(stated: Setup, found: Setup) -> list[str]:
     if abs(move.rotation_deg) >= 0.05:
         lines.append(f"The board is turned by {move.rotation_deg:+.2f}°.")
     height = float(np.median(geometry.led_positions_mm(lights)[:, 2]))
-    by_angle = isinstance(lights, LedTable) and lights.angles_na
+    by_angle = lights.plane_waves or (isinstance(lights, LedTable) and lights.angles_na)
     if np.hypot(*move.shift) >= 2e-4:
         x, y = move.shift
         lines.append(

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.refine import Hypothesis, judged
+from napari_fpm.calibration.response import bright_leds
 from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.inverse.unknowns import Unknowns
@@ -27,8 +28,9 @@ STEP = 1.8  # a smaller factor is left to the fit, since this estimate's own err
 def rough_gains(patch: Patch, setup: Setup, frames: np.ndarray | None = None) -> np.ndarray:
     """Ring by ring from the axis outwards, each frame's contrast over what the inner rings predict of it."""
     stated = np.array(patch.response.gains)
-    if setup.multiplexed or patch.sparse:
-        return stated
+    if patch.few:
+        signal = patch.measured.signal[0].numpy() / bright_leds(setup)
+        return stated * np.where(patch.lit, signal / np.median(signal[patch.lit]), 1).clip(0.5, 2)
     na, factors = illumination_na(setup, patch.point_um) / setup.microscope.objective_na, np.ones(len(stated))
     radii, signal = np.hypot(*na.T), patch.measured.signal[0].numpy()
     wanted = (stated > 0) & np.isin(np.arange(len(stated)), np.arange(len(stated)) if frames is None else frames)
@@ -58,9 +60,13 @@ def rough_gains(patch: Patch, setup: Setup, frames: np.ndarray | None = None) ->
 
 def with_falloff(patch: Patch, guess: Hypothesis, engine: Engine) -> Hypothesis:
     """Oblique LEDs are dimmer, by about cos⁴. Weaker detail mimics that so well that a gradient hardly finds it."""
-    if guess.setup.multiplexed or patch.sparse:
-        return guess
-    cosine = np.sqrt(1 - (illumination_na(guess.setup, patch.point_um) ** 2).sum(1))
+    frames = guess.setup.frame_of_led
+    cosine = np.sqrt(
+        1 - np.bincount(frames, (illumination_na(guess.setup, patch.point_um) ** 2).sum(1)) / np.bincount(frames)
+    )
+    cosine /= cosine.max()
+    if patch.few:  # they cannot tell, so a board gets what physics suggests
+        return replace(guess, gains=guess.gains * cosine ** (FALLOFFS[1] * (not guess.setup.illumination.plane_waves)))
     trials = [replace(guess, gains=guess.gains * cosine**power) for power in FALLOFFS]
     errors = engine.map(lambda trial: judged(patch, trial, Unknowns(), patch.telling, ()).error, trials)
     bend, slope, _ = np.polyfit(FALLOFFS, np.log(errors), 2)

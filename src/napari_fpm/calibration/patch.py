@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from napari_fpm.calibration.decoded import DecodedStack
-from napari_fpm.calibration.response import measure
+from napari_fpm.calibration.response import bright_leds, measure
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.region import Region
 from napari_fpm.inverse.estimate import Estimate
@@ -51,6 +51,11 @@ class Patch:
     @cached_property
     def sparse(self) -> bool:
         return coverage(self.stated).sparse
+
+    @property
+    def few(self) -> bool:
+        """Whether the frames can support only a few parameters, each of which must win clearly."""
+        return self.sparse or self.stated.multiplexed
 
     @cached_property
     def detailed(self) -> np.ndarray:
@@ -116,10 +121,9 @@ class Patch:
     @cached_property
     def _searched(self) -> Measurements:
         measured = self.measured.select(self.inner)
-        if self.stated.multiplexed:
-            return measured
         # Until gains are fitted, a bright frame's mean is the best guess at its LED's brightness.
-        relative = measured.signal / measured.signal[measured.signal >= 0.6 * measured.signal.max()].median()
+        signal = measured.signal / torch.from_numpy(bright_leds(self.stated)[self.inner]).float()
+        relative = signal / signal[signal >= 0.6 * signal.max()].median()
         return replace(measured, gain=measured.gain * torch.where(relative > 0.6, relative, 1))
 
     @cached_property
@@ -132,6 +136,9 @@ def inner_frames(survey: Survey, setup: Setup) -> np.ndarray:
     """The bright frames, or some spread over them, and the dark ones nearest to those."""
     usable, lit = np.flatnonzero(survey.usable), np.flatnonzero(survey.lit > 0.5)
     if setup.multiplexed:
+        crowded = lit[bright_leds(setup)[lit] > 1]
+        if len(crowded) >= 3:  # they hold all that calibration can learn quickly
+            return crowded[:INNER_FRAMES]
         nearest = usable[np.argsort(-survey.brightness[usable], kind="stable")]
     else:
         na = geometry.illumination_na(setup)

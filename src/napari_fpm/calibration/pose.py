@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_fpm.model.geometry import illumination_na, led_positions_mm, rotated
-from napari_fpm.model.setup import LedTable, Setup
+from napari_fpm.model.setup import HalfBoard, LedTable, Setup
 
 
 class Move(NamedTuple):
@@ -26,6 +26,8 @@ def sines(tangent: np.ndarray) -> np.ndarray:
 
 
 def moved(setup: Setup, move: Move) -> Setup:
+    if isinstance(setup.illumination, HalfBoard):  # its keys are angles, which a move would no longer match
+        setup = setup.replace(illumination=setup.illumination.as_table())
     lights = setup.illumination
     corrections = rotated(np.reshape(lights.corrections_na, (-1, 2)), move.mirrored, move.rotation_deg).tolist()
     if isinstance(lights, LedTable) and lights.angles_na:  # no pose can hold a scale, so the rows themselves change

@@ -64,7 +64,9 @@ def solve(
             start = replace(start, haze=after.haze, squared_error=after.squared_error, stage=after.stage)
         else:
             start = stages.solve(warm_up(patch, frames), objective)
-        descent = gradient.Descent(0, replace(unknowns, haze=True), partial(gradient.dense_priors, smoothing=SMOOTHING))
+        descent = gradient.Descent(
+            0, replace(unknowns, haze=True), partial(gradient.dense_priors, smoothing=1 if patch.few else SMOOTHING)
+        )
     return stages.solve([replace(descent, steps=count) for count in steps], objective, start) if steps else start
 
 

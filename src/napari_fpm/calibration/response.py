@@ -9,7 +9,7 @@ from scipy import ndimage
 from napari_fpm.calibration import noise
 from napari_fpm.calibration.coarsening import coarsened
 from napari_fpm.calibration.decoded import DecodedStack, filled
-from napari_fpm.calibration.survey import Survey, exposures
+from napari_fpm.calibration.survey import Survey, darkest_level, exposures
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.inverse.measurements import Measurements
@@ -32,7 +32,7 @@ def measure_response(decoded: DecodedStack, setup: Setup, survey: Survey, window
 
     middle, bright = survey.area.around(survey.area.center, (CLEAR_SAMPLE_PX,) * 2), survey.bright[:25]
     image = np.zeros(middle.shape, np.float32)
-    leds = _bright_leds(setup)
+    leds = bright_leds(setup)
     blank_levels = np.zeros(len(survey.usable))
     for frame in bright[:, None]:
         lit = filled(decoded.intensities(setup, middle, decoded.store.read(middle, frame), frame))[0] - offset
@@ -54,7 +54,7 @@ def measure_response(decoded: DecodedStack, setup: Setup, survey: Survey, window
     )
 
 
-def _bright_leds(setup: Setup) -> np.ndarray:
+def bright_leds(setup: Setup) -> np.ndarray:
     """(frame,) how many bright-field LEDs a bright frame holds."""
     return np.maximum(np.bincount(setup.frame_of_led, coverage(setup).bright), 1)
 
@@ -84,7 +84,7 @@ def measure(decoded: DecodedStack, setup: Setup, response: Response, window: Reg
     sparse = noise.some_pixels(values)
     means = np.nansum(sparse, 1) / np.maximum(np.isfinite(sparse).sum(1), 1)
     usable = gains > 0
-    brightness = (means - means[usable].min() * (means[usable].min() < 0.8 * means.max())) / np.where(usable, gains, 1)
+    brightness = (means - darkest_level(setup, means[usable])) / np.where(usable, gains, 1)
     dark = usable & (brightness < DARK_FIELD * max(brightness[usable].max(), 0.2))
     background = noise.backgrounds(values, response.noise, dark)
     values -= background[:, None, None]

@@ -42,7 +42,11 @@ def walked(patch: Patch, setup: Setup, engine: Engine) -> Setup:
     def kept(current: Candidate, rival: Candidate) -> Candidate:
         return rival if rival.unexplained < CLEAR_WIN * current.unexplained else current
 
-    best = kept(best_of(patch, [setup]), focused(patch, setup, engine))
+    best = best_of(patch, [setup])
+    if setup.multiplexed:  # a wide source washes the detail out a few depths of field away
+        best = kept(best, best_of(patch, other_orientations(setup), engine))
+        return kept(best, focused(patch, best.setup, engine, FOCUS_REACH / 3)).setup
+    best = kept(best, focused(patch, setup, engine))
     if patch.sparse:
         best = kept(best, best_of(patch, other_orientations(best.setup), engine))
         # Not the scale: smaller angles need less detail, which the cost of sparse frames would reward.

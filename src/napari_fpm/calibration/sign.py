@@ -36,6 +36,10 @@ SETTLING_ODDS = 5.0
 def right_way_up(patch: Patch, guess: Hypothesis, stated: Setup, engine: Engine) -> tuple[Hypothesis, Grounds]:
     """With the wave's curvature as found, if that clearly is not the board's."""
     setup, point = guess.setup, patch.point_um
+    if setup.multiplexed:  # a wide source hardly shows its curvature
+        turn, grounds = _choose(stated, setup, 0.0, _glass(patch, guess))
+        setup = aimed(flipped(setup), -illumination_na(setup, point), point) if turn else setup
+        return replace(guess, setup=setup.with_microscope(sign_known=grounds != "none")), grounds
     own, radius_um = curvature_per_um(setup), min(patch.window.shape) * setup.microscope.pixel_um / 2
     expected = own or USUAL_CURVATURE
     bowl_rad = abs(np.pi * expected * radius_um**2 / setup.microscope.wavelength_um)

@@ -11,6 +11,7 @@ from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import Setup
 from napari_fpm.progress import counting
@@ -74,6 +75,12 @@ def exposures(setup: Setup) -> np.ndarray:
     return times / times.min()
 
 
+def darkest_level(setup: Setup, levels: np.ndarray) -> float:
+    """The least of the frames' mean levels, or 0 if they are all bright: the camera's offset then cannot be seen."""
+    all_bright = setup.multiplexed and np.bincount(setup.frame_of_led, coverage(setup).bright).all()
+    return 0.0 if all_bright or levels.min() >= 0.8 * levels.max() else float(levels.min())
+
+
 def survey(decoded: DecodedStack, setup: Setup, engine: Engine) -> Survey:
     area, count = decoded.store.area, decoded.store.count
     block = min(max(4, -(-max(area.shape) // BLOCKS)), *area.shape)
@@ -96,7 +103,7 @@ def survey(decoded: DecodedStack, setup: Setup, engine: Engine) -> Survey:
     top = highest[usable].max()
     clipped = at_highest[highest == top].sum() >= CLIPPED_PIXELS or top in [2**bits - 1 for bits in range(8, 17)]
     levels = means[usable].mean((1, 2))
-    offset = levels.min() if levels.min() < 0.8 * levels.max() else 0.0  # all bright: the offset cannot be seen
+    offset = darkest_level(setup, levels)
     clipped &= decoded.stretches is None
     exposure = exposures(setup)[:, None, None]
     saturation = setup.frames.saturation or (float(top) if clipped else np.inf)

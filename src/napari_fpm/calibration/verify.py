@@ -63,7 +63,7 @@ def pruned(
     doubted, trials = [*undoings], [found, *(undo(found) for undo in undoings)]
     for steps, needed in ((), PLAIN_TO_SEE), (STEPS, 1 / _margin(patch)):
         whole, *undone = engine.map(partial(judged, patch, unknowns=Unknowns(), frames=frames, steps=steps), trials)
-        close = [outcome.error <= needed * whole.error or (patch.sparse and not steps) for outcome in undone]
+        close = [outcome.error <= needed * whole.error or (patch.few and not steps) for outcome in undone]
         doubted, trials = [*compress(doubted, close)], [found, *compress(trials[1:], close)]
         if not doubted:
             break

@@ -14,7 +14,9 @@ from napari_fpm.core.errors import FpmError
 def simulate(
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A folder; without it, figures only.")] = None,
     setup: Annotated[Path | None, typer.Option(help="The microscope's fpm.toml.")] = None,
-    preset: Annotated[str | None, typer.Option(help="Instead of a setup: bench (default), cdip-lo or dmftn.")] = None,
+    preset: Annotated[
+        str | None, typer.Option(help="Instead of a setup: bench (default), dpc, cdip-lo, dmftn.")
+    ] = None,
     target: Annotated[str | None, typer.Option(help="A built-in sample: tissue (default) or bars.")] = None,
     intensity: Annotated[Path | None, typer.Option(help="A picture to use as the sample's intensity.")] = None,
     phase: Annotated[Path | None, typer.Option(help="A picture to use as the sample's phase.")] = None,
@@ -28,6 +30,8 @@ def simulate(
     turn: Annotated[float, typer.Option(help="Turn of the board that the setup does not state, in degrees.")] = 0.0,
     shift: Annotated[tuple[float, float], typer.Option(help="The board's unstated x and y offset, in mm.")] = (0, 0),
     seed: Annotated[int, typer.Option(help="The same number gives the same cells and noise.")] = 0,
+    table: Annotated[Path | None, typer.Option(help="Save the board's best LEDs as this CSV file.")] = None,
+    best: Annotated[int, typer.Option(help="How many LEDs go into that table.")] = 37,
     threads: arguments.Threads = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
@@ -39,13 +43,17 @@ def simulate(
     from napari_fpm.simulation.experiment import Conditions, Experiment
     from napari_fpm.simulation.folder import check_folder, save_simulated
     from napari_fpm.simulation.pictures import read_picture
-    from napari_fpm.simulation.planning import prospects
+    from napari_fpm.simulation.planning import advice, prospects, save_best_leds
     from napari_fpm.simulation.presets import preset_setup
 
     if setup and preset:
         raise FpmError("Give either --setup or --preset, not both.")
     stated = load_setup(setup) if setup else preset_setup((preset or "bench").lower())
     print("\n".join(prospects(stated).lines()))
+    if text := advice(stated):
+        console.print(text)
+    if table:
+        console.print(f"Wrote the best {save_best_leds(stated, best, table, overwrite)} LEDs to {table}.")
     if output is None:
         console.print("To simulate a stack, name a folder with -o.")
         return

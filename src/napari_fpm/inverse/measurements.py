@@ -96,6 +96,16 @@ class Measurements:
         return (near - far) / (own - far + 1e-12)
 
     @cached_property
+    def grain(self) -> Tensor:
+        """The variance of an amplitude's noise, or more where the finest detail is strong.
+
+        From second differences along both axes: Immerkær, Comput. Vis. Image Underst. 64, 300 (1996).
+        """
+        known = self.amplitude.where(self.valid, torch.nan)
+        steps = [(known[..., ::n, ::n].diff(2, 2).diff(2, 3)).abs().flatten(2).nanmedian(2).values for n in (1, 2)]
+        return (steps[0].where(steps[0].isfinite(), steps[1]).nan_to_num() / (6 * 0.6745)) ** 2 + 1e-9
+
+    @cached_property
     def _moments(self) -> tuple[Tensor, Tensor, Tensor]:
         """Means of the amplitude's powers 0 to 2. Some rows are plenty; an odd step meets every Bayer colour."""
         rows = self.signed[..., :: max(3, self.signed.shape[2] // 48 | 1), :].abs().flatten(2)

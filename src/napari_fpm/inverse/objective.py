@@ -22,7 +22,8 @@ from napari_fpm.inverse.priors import Prior
 from napari_fpm.physics.imaging import Physics
 from napari_fpm.physics.thin import ThinSample
 
-FRAMES_AT_ONCE = 40  # bounds the memory of autograd
+LEDS_AT_ONCE = 40  # bounds the memory of autograd
+MANY_LEDS = 4  # bright ones in a frame, whose errors at the pupil's edge then even out
 
 
 @dataclass(frozen=True)
@@ -47,13 +48,10 @@ class Objective:
     def doubted(self) -> Tensor:
         """(tile, frame) on the pupil's edge, or dark where the geometry says bright, or the reverse."""
         physics, signal = self.physics, self.measurements.signal * self.measurements.used
-        lit, edge = (
-            physics.illumination.by_frame(physics.bright),
-            physics.illumination.by_frame(physics.on_edge | physics.vignetted),
-        )
+        lit, edge = map(physics.illumination.by_frame, (physics.bright, physics.on_edge | physics.vignetted))
         relative = signal / lit.clamp(min=1)
         relative = relative / relative.amax(1, keepdim=True).clamp(min=1e-20)
-        return (edge > 0) | torch.where(lit > 0, relative < 0.3, relative > 0.6)
+        return ((edge > 0) & (lit < MANY_LEDS)) | torch.where(lit > 0, relative < 0.3, relative > 0.6)
 
     def select(self, frames: np.ndarray) -> Self:
         return replace(self, physics=self.physics.select(frames), measurements=self.measurements.select(frames))
@@ -86,8 +84,10 @@ class Objective:
 
     @property
     def _chunks(self) -> list[np.ndarray]:
-        count = self.physics.illumination.frame_count
-        return np.array_split(np.arange(count), -(-count // FRAMES_AT_ONCE))
+        lights = self.physics.illumination
+        return np.array_split(
+            np.arange(lights.frame_count), min(-(-len(lights.moments) // LEDS_AT_ONCE), lights.frame_count)
+        )
 
     def _by_autograd(self, estimate: Estimate, wanted: Wanted) -> Derivatives:
         physics, misfits, squares = estimate.physics, [], []

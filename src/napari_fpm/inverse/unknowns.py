@@ -57,7 +57,8 @@ class Parameters:
     def __init__(self, objective: Objective, start: Estimate, unknowns: Unknowns) -> None:
         self.objective, self.start, self.unknowns, self.physics = objective, start, unknowns, start.physics
         self.measured, self.noise = objective.measurements, noise_variance(objective, start)
-        self.signal = self.measured.signal * self.measured.gain
+        self.signal, lights = self.measured.signal * self.measured.gain, start.physics.illumination
+        self.shares = self.noise.new_tensor(1 / lights.counts[lights.frame_of_led])  # each LED's, of its frame's light
         # Light that the sample scatters is all that tells of the pupil and of the LEDs' positions.
         self.scattered = start.weight * torch.minimum(3 * self.measured.variance, self.signal)
         self.radius_px = start.physics.pupil.objective_na / start.physics.grid.step_na[0]
@@ -72,7 +73,7 @@ class Parameters:
             "stop": (unknowns.aberrations and start.physics.pupil.stop_na is not None, self._stop),
             "radius": (unknowns.radius, self._radius),
             "pose": (unknowns.pose, self._pose),
-            "leds": (unknowns.leds == "all" or (unknowns.leds == "edge" and start.physics.on_edge.any()), self._leds),
+            "leds": (unknowns.leds == "all" or (unknowns.leds == "edge" and self._alone_on_edge.any()), self._leds),
         }
         self.blocks = {name: block() for name, (free, block) in wanted.items() if free}
 
@@ -127,7 +128,7 @@ class Parameters:
         """The bright frames' stiffness: from defocus, and where only one of a wave's two orders passes the pupil."""
         physics, grid, lights = self.physics, self.physics.grid, self.physics.illumination
         leds = physics.bright.any(0)
-        light = (self.start.weight * self.signal)[:, lights.frame_of_led] * physics.bright
+        light = (self.start.weight * self.signal)[:, lights.frame_of_led] * self.shares * physics.bright
         na, radius = lights.na[:, leds, :, None, None].abs(), physics.pupil.objective_na
         y, x = cycles[:, None] * grid.step_na[0], cycles * grid.step_na[1]
         blur = (np.pi / grid.wavelength_um * physics.pupil.aberrations[:, :1, None, None] * (x**2 + y**2)).sin() ** 2
@@ -186,8 +187,15 @@ class Parameters:
 
     def _leds(self) -> Block:
         restraint = 0.02 * self.noise[:, None, None] / self.physics.grid.step_na[0] ** 2
-        free = self.physics.on_edge | (self.unknowns.leds == "all")
+        free = self._alone_on_edge | (self.unknowns.leds == "all")
         return _block(self._per_led[..., None].expand(-1, -1, 2), restraint, free[..., None])
+
+    @cached_property
+    def _alone_on_edge(self) -> Tensor:
+        lights = self.physics.illumination
+        return self.physics.on_edge & torch.as_tensor(
+            lights.counts[lights.frame_of_led] == 1, device=self.physics.device
+        )
 
     @cached_property
     def _motions(self) -> Tensor:
@@ -198,10 +206,10 @@ class Parameters:
         """(tile, LED) stiffness along an LED's angle."""
         physics, aperture, frames = self.physics, self.physics.pupil.aperture(), self.physics.illumination.frame_of_led
         blur = (physics.pupil.slopes**2 * aperture).sum((1, 2, 3)) / aperture.sum((1, 2, 3))
-        scattering = self.scattered[:, frames] * (2 / self.radius_px + blur[:, None] / 2)
+        scattering = self.scattered[:, frames] * self.shares * (2 / self.radius_px + blur[:, None] / 2)
         # On the pupil's edge, the unscattered light itself swings with the LED's position.
         direct = self.start.weight * self.start.gain * self.measured.signal.amax(1, keepdim=True)
-        return (scattering + 0.3 * physics.on_edge * direct[:, frames]) / physics.grid.step_na[0] ** 2
+        return (scattering + 0.3 * physics.on_edge * direct[:, frames] * self.shares**2) / physics.grid.step_na[0] ** 2
 
 
 def slow_waves(size: int, cycles: int, device: torch.device) -> Tensor:

@@ -59,7 +59,7 @@ class Description:
             board: Any = LAYOUTS[str(lights.get("layout"))].model_validate(lights)
         except (KeyError, ValidationError):
             return None
-        return len(set(lights.get("frame_of_led", ()))) or int(board.led_count)
+        return int(board.frames_lit().max()) + 1
 
     def complete(self, known: Known, exposures_ms: list[float]) -> tuple[Setup | None, Known]:
         """The setup, if nothing is missing, and all that is known."""

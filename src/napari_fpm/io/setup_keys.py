@@ -7,9 +7,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from napari_fpm.model.setup import Frames, GridBoard, LedTable, Microscope, Model, RingBoard, Setup
+from napari_fpm.model.setup import Frames, GridBoard, HalfBoard, LedTable, Microscope, Model, RingBoard, Setup
 
-LAYOUTS: dict[str, type[Model]] = {"grid": GridBoard, "rings": RingBoard, "table": LedTable}
+LAYOUTS: dict[str, type[Model]] = {"grid": GridBoard, "rings": RingBoard, "halves": HalfBoard, "table": LedTable}
 TABLE_ROWS = {"file", "positions_mm", "angles_na"}
 SECTIONS = {
     "microscope": set(Microscope.model_fields),

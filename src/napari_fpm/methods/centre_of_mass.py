@@ -14,6 +14,7 @@ import torch
 
 from napari_fpm.inverse.estimate import Estimate, Estimates
 from napari_fpm.inverse.objective import Objective
+from napari_fpm.methods import linear
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.stages import solve
 from napari_fpm.physics.fourier import per_layer, phasor, resized, to_field, to_spectrum
@@ -25,6 +26,9 @@ SLOWEST = 0.04  # of NA / λ; slower phase comes from half-bright frames rather 
 
 def better_start(objective: Objective, flat: Estimate) -> Estimates:
     """Two sweeps from the flat start, or from the sloped one if that fits far better."""
+    if objective.physics.illumination.multiplexed and len(linear.bright_frames(objective)) >= linear.FEWEST_FRAMES:
+        yield objective.checked(linear.linear_solution(objective, flat))
+        return
     plain, sloped = (solve([Sweeps(2)], objective, start) for start in (flat, with_slopes(objective, flat)))
     yield sloped.where(objective.residual(sloped) < FAR_BETTER * objective.residual(plain), plain)
 

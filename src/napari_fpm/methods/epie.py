@@ -79,8 +79,7 @@ def sweep(objective: Objective, estimate: Estimate, groups: list[np.ndarray], st
     Gives sums over the frames, each from before its update.
     """
     physics = estimate.physics
-    # A frame's bright-field LEDs all correct the same frequencies, so they share the step.
-    steps = -step[:, None] / (2 * estimate.gain * physics.illumination.by_frame(physics.bright).clamp(min=1))
+    steps = -step[:, None] / (2 * estimate.gain * step.new_tensor(_crowding(physics)))
     if objective.fused:
         order = np.concatenate(groups)
         return driver.visit(objective.measurements, estimate, Wanted(pupil=True), estimate.spectrum, order, steps)
@@ -94,11 +93,20 @@ def sweep(objective: Objective, estimate: Estimate, groups: list[np.ndarray], st
     return replace(found, squared_error=error, transfer=by_pupil, lighting=lighting)
 
 
+def _crowding(physics: Physics) -> np.ndarray:
+    """(frame,) the most of its LEDs that may correct the same frequency, and so must share the step."""
+    lights, most = physics.illumination, np.ones(physics.illumination.frame_count)
+    for frame in np.flatnonzero(lights.counts > 1):
+        na = lights.central_na[lights.frame_of_led == frame]
+        most[frame] = (cdist(na, na) < 2 * physics.pupil.objective_na).sum(1).max()
+    return most
+
+
 def frame_groups(physics: Physics) -> list[np.ndarray]:
     """From the axis outwards, each frame after the nearest one within. A GPU takes a group at once: none overlap."""
     lights = physics.illumination
     order, na = np.argsort(lights.obliquity, kind="stable"), lights.central_na
-    if len(na) > len(order):
+    if lights.multiplexed:
         return list(order[:, None])
     na = na[np.argsort(lights.frame_of_led)][order]
     distances, group = cdist(na, na), np.zeros(len(na), int)

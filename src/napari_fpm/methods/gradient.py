@@ -24,12 +24,13 @@ from napari_fpm.methods import METHODS
 from napari_fpm.methods.centre_of_mass import better_start
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.options import GradientOptions, Options
-from napari_fpm.methods.stages import Inner, Stage
+from napari_fpm.methods.stages import Inner, Stage, run
 from napari_fpm.physics.fourier import blurred, to_field
 
 # The most steps of each round, and the gain per step at which a round ends.
 QUICK, THOROUGH = ((4, 14, 10, 14), 1e-3), ((8, 30, 32, 80, 100), 5e-4)
 DETAIL_STEPS = 2, 4  # the first round only finds the noise, which sets the second's total variation
+CODED, CODED_DETAIL_STEPS = ((10, 22, 16, 20), 5e-4), (12, 20)  # frames that several LEDs light converge more slowly
 # Each round's strength of the prior on glass, and the change over λ / NA that still counts as flat. It comes late,
 # since the inside of a large cell looks like glass until its slope has grown. Tuned on simulated cells and tissue.
 FLATNESS = None, None, (3, 0.025), (10, 0.01)
@@ -42,14 +43,27 @@ VARIATION_PER_ERROR, VARIATION_PER_NOISE = 20.0, 40.0
 # damped by more than that. It counts as such below this light in noises, and this share of detail.
 DAMPING, FAINT_LIGHT, FAINT_DETAIL = 0.2, 2.0, 0.03
 KNEE = 0.1  # change of the field over λ / NA below which total variation turns quadratic
+# Few frames can be fitted below their noise, so that is also read from their grain, which bright ones overstate. Much
+# more smoothing would raise their error, and with it the smoothing again.
+VARIATION_PER_GRAIN, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_CODED_ERROR, CODED_KNEE = 20.0, 1.8, 7.0, 0.03
 # Sparse frames leave false minima, and heavy smoothing that is eased off avoids many: the least α, and the steps.
 EASING = (2e-3, 50), (1.2e-3, 50), (7e-4, 50), (4e-4, 150), (1.2e-4, 100), (4e-5, 120), (1.2e-5, 130)
 
 
 def auto_stages(options: Options, sparse: bool) -> list[Stage]:
     """The inner frames settle the slow phase and the pupil. All frames then add the detail, which takes few steps."""
-    detail = [Descent(steps, Unknowns(slow_phase=None, haze=True, leds="none")) for steps in DETAIL_STEPS]
-    return [Inner([*WARM_UP, *rounds(options, QUICK)]), Sweeps(1), *detail]
+
+    def stage(objective: Objective, estimate: Estimate) -> Estimates:
+        lights, unknowns = objective.physics.illumination, Unknowns(slow_phase=None, haze=True, leds="none")
+        inner, steps = rounds(options, QUICK), DETAIL_STEPS
+        if lights.multiplexed:  # a few frames cannot support a pupil for each tile
+            inner, steps = rounds(options.replace(recover_pupil=False), CODED), CODED_DETAIL_STEPS
+        priors = partial(dense_priors, glass=FLATNESS[-1] if options.flat_glass and lights.multiplexed else None)
+        outer = lights.obliquity.max() > objective.physics.pupil.objective_na or not lights.multiplexed
+        detail: list[Stage] = [Sweeps(1), *(Descent(count, unknowns, priors) for count in steps)]
+        return run([Inner([*WARM_UP, *inner]), *detail * bool(outer)], objective, estimate)
+
+    return [stage]
 
 
 def stages(options: GradientOptions, sparse: bool) -> list[Stage]:
@@ -94,17 +108,20 @@ def dense_priors(
 ) -> Objective:
     physics, noise, pixels = estimate.physics, noise_variance(objective, estimate), _resolution_px(estimate)
     sample = to_field(estimate.spectrum) * physics.curvature(physics.grid.spectrum).conj()
-    least = objective.mean_squared_error(estimate).where(estimate.weight > 0, torch.nan).nanquantile(0.2, 1)
-    alpha, slow_phase = (
-        smoothing * (VARIATION_PER_ERROR * noise + VARIATION_PER_NOISE * least),
-        blurred(sample, pixels).sgn(),
-    )
-    variation = TotalVariation(alpha * pixels, KNEE / pixels, slow_phase=slow_phase)
-    measured = objective.measurements
-    light = (measured.power - measured.floor - estimate.haze).clamp(min=0) / (measured.floor / FLOOR_IN_NOISES)
-    empty = 1 / (1 + (light / FAINT_LIGHT) ** 2 + (measured.detail.clamp(min=0) / FAINT_DETAIL) ** 2)
+    measured, slow_phase, damping = objective.measurements, blurred(sample, pixels).sgn(), None
+    if physics.illumination.multiplexed:
+        bright, error = physics.illumination.by_frame(physics.bright) > 0, objective.mean_squared_error(estimate)
+        by_grain = measured.grain * torch.where(bright, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_GRAIN)
+        alpha, noise = by_grain.maximum(VARIATION_PER_CODED_ERROR * error).median(1).values, error.median(1).values
+        variation = TotalVariation(smoothing * alpha * pixels, CODED_KNEE / pixels, True, slow_phase)
+    else:
+        least = objective.mean_squared_error(estimate).where(estimate.weight > 0, torch.nan).nanquantile(0.2, 1)
+        alpha = VARIATION_PER_ERROR * noise + VARIATION_PER_NOISE * least
+        variation = TotalVariation(smoothing * alpha * pixels, KNEE / pixels, slow_phase=slow_phase)
+        light = (measured.power - measured.floor - estimate.haze).clamp(min=0) / (measured.floor / FLOOR_IN_NOISES)
+        empty = 1 / (1 + (light / FAINT_LIGHT) ** 2 + (measured.detail.clamp(min=0) / FAINT_DETAIL) ** 2)
+        damping = physics.redundancy(DAMPING * empty * estimate.weight * estimate.gain)
     priors = variation, *([FlatGlass(sample, pixels, glass[0] * noise, glass[1])] if glass else [])
-    damping = physics.redundancy(DAMPING * empty * estimate.weight * estimate.gain)
     return replace(objective, priors=(*objective.priors, *priors), damping=damping)
 
 

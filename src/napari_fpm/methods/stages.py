@@ -13,7 +13,7 @@ from napari_fpm.physics.fourier import resized, to_field, to_spectrum
 from napari_fpm.progress import check_cancelled
 
 Stage = Callable[[Objective, Estimate], Estimates]
-INNER_REACH, FEWEST_INNER = 1.3, 21  # pupil radii, and frames: the bright ones and a ring of dark ones
+INNER_REACH, FEWEST_INNER = 1.3, 21  # pupil radii, and LEDs: the bright ones and a ring of dark ones
 
 
 def run(stages: Iterable[Stage], objective: Objective, start: Estimate | None = None) -> Estimates:
@@ -37,13 +37,11 @@ class Inner:
     """Runs stages on the innermost frames alone. They hold the slow phase and the pupil, and need a small spectrum."""
 
     stages: Sequence[Stage]
-    reach: float = INNER_REACH
 
     def __call__(self, objective: Objective, estimate: Estimate) -> Estimates:
-        physics, obliquity = objective.physics, objective.physics.illumination.obliquity
-        frames = np.flatnonzero(
-            obliquity <= max(self.reach * physics.pupil.objective_na, np.sort(obliquity)[:FEWEST_INNER][-1])
-        )
+        physics, lights = objective.physics, objective.physics.illumination
+        enough = np.sort(lights.obliquity[lights.frame_of_led])[:FEWEST_INNER][-1]
+        frames = np.flatnonzero(lights.obliquity <= max(INNER_REACH * physics.pupil.objective_na, enough))
         narrow = replace(
             objective, physics=physics.narrowed(frames), measurements=objective.measurements.select(frames)
         )
@@ -61,11 +59,14 @@ def starting_at(objective: Objective, spectrum: torch.Tensor) -> Estimate:
 def first_guess(objective: Objective) -> Estimate:
     """The bright-field image, with no phase of its own."""
     physics, grid, measured = objective.physics, objective.physics.grid, objective.measurements
-    signal, weighted = measured.signal * measured.used, starting_at(objective, torch.zeros(0))
+    leds = physics.illumination.by_frame(physics.pupil.aperture_at(physics.illumination.na.norm(dim=-1)) ** 2).clamp(
+        min=1
+    )
+    signal, weighted = measured.signal * measured.used / leds, starting_at(objective, torch.zeros(0))
     share = (signal >= 0.5 * signal.amax(1, keepdim=True)) * weighted.weight
     frames = np.flatnonzero(share.any(0).cpu())
     bright = measured.select(frames)
-    lit = (bright.amplitude**2 - bright.floor[..., None, None]) / bright.gain[..., None, None]
+    lit = (bright.amplitude**2 - bright.floor[..., None, None]) / (bright.gain * leds[:, frames])[..., None, None]
     share = share[:, frames, None, None] * bright.valid
     total, share = (lit * share).sum(1, keepdim=True), share.sum(1, keepdim=True)
     near = [torch.nn.functional.avg_pool2d(part, 3, 1, 1) for part in (total, share)]  # fills unmeasured pixels

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from napari_fpm.core.region import Region
-from napari_fpm.model.geometry import curvature_per_um, has_plane_waves
+from napari_fpm.model.geometry import curvature_per_um
 from napari_fpm.model.setup import Model, Pair, Setup
 
 UNSETTLED_TURN = (
@@ -80,7 +80,7 @@ def flipped(setup: Setup) -> Setup:
     signs = _conjugate_signs(1 + len(microscope.aberrations_rad))
     return setup.with_illumination(
         rotation_deg=lights.rotation_deg % 360 - 180,
-        offset_mm=(0.0, 0.0) if has_plane_waves(lights) else tuple(-np.array(lights.offset_mm)),
+        offset_mm=(0.0, 0.0) if lights.plane_waves else tuple(-np.array(lights.offset_mm)),
         corrections_na=(-np.array(lights.corrections_na)).tolist(),
     ).with_microscope(
         defocus_um=-microscope.defocus_um,

@@ -20,6 +20,7 @@ class Coverage:
     resolution_um: float  # the finest period resolved, λ / synthetic NA
     overlap: float  # median share of a pupil that the nearest LED also covers
     sampling: float  # λ / (2 NA) over the pixel on the sample; below 1 the frames are undersampled
+    oblique: bool  # whether a bright-field LED lies far enough off the axis to show slowly varying phase
     upsampling: int  # result pixels per camera pixel
 
     @property
@@ -45,6 +46,7 @@ def coverage(setup: Setup) -> Coverage:
         resolution_um=microscope.wavelength_um / synthetic_na,
         overlap=overlap(used, radius),
         sampling=microscope.wavelength_um / (2 * radius * microscope.pixel_um),
+        oblique=bool((np.abs(np.hypot(*used.T) / radius - 0.7) < 0.3).any()),
         # A tenth over Nyquist, so that the finest period can be seen as well as stored.
         upsampling=math.ceil(2.2 * synthetic_na * microscope.pixel_um / microscope.wavelength_um),
     )

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_fpm.model.setup import AnyBoard, LedTable, Setup
+from napari_fpm.model.setup import AnyBoard, Setup
 
 
 def rotated(points: np.ndarray, mirrored: bool, rotation_deg: float) -> np.ndarray:
@@ -18,15 +18,11 @@ def led_positions_mm(lights: AnyBoard) -> np.ndarray:
     return np.c_[rotated(board[:, :2], lights.mirrored, lights.rotation_deg) + lights.offset_mm, board[:, 2]]
 
 
-def has_plane_waves(lights: AnyBoard) -> bool:
-    return isinstance(lights, LedTable) and lights.plane_waves
-
-
 def illumination_na(setup: Setup, point_um: ArrayLike = (0.0, 0.0)) -> np.ndarray:
     """(LED, xy) direction sines at a point (x, y) of the sample."""
     lights, point_mm = setup.illumination, np.asarray(point_um, float) / 1e3
     leds = led_positions_mm(lights)
-    across = (0 if has_plane_waves(lights) else point_mm) - leds[:, :2]
+    across = (0 if lights.plane_waves else point_mm) - leds[:, :2]
     distance, height = np.hypot(*across.T)[:, None], leds[:, 2:]
     # A ray covers height * tan(angle) in the air, and a little more in the slide, by Snell's law.
     in_air = np.ones_like(distance)
@@ -41,7 +37,7 @@ def illumination_na(setup: Setup, point_um: ArrayLike = (0.0, 0.0)) -> np.ndarra
 def curvature_per_um(setup: Setup) -> float:
     """1 / radius of the wave from the most central LED; also the change of its NA per µm of field."""
     lights, per_mm = setup.illumination, setup.microscope.pupil_shift_na_per_mm
-    if not has_plane_waves(lights):
+    if not lights.plane_waves:
         leds = led_positions_mm(lights)
         height = leds[np.argmin(np.hypot(*leds[:, :2].T) / leds[:, 2]), 2]
         per_mm += 1 / (height + lights.slide_thickness_mm / lights.slide_index)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+SIDES = {"left": (-1, 0), "right": (1, 0), "top": (0, -1), "bottom": (0, 1)}
+
 
 def grid(rows: int, columns: int, order: str, disc_diameter: float | None = None) -> np.ndarray:
     """(LED, xy) in pitches from the board's centre, which falls between LEDs on an even side."""
@@ -33,6 +35,19 @@ def rings(counts: Sequence[int], radii: Sequence[float], start_deg: Sequence[flo
         ]
     )
     return np.c_[points.real, points.imag]
+
+
+def annulus(inner: float, outer: float, pitch: float | None) -> np.ndarray:
+    """(LED, xy) of a square board between two radii or, without a pitch, points that stand in for an even source."""
+    if pitch:
+        side = 2 * int(outer / pitch) + 1
+        points = pitch * grid(side, side, "raster")
+        return points[(np.hypot(*points.T) >= inner) & (np.hypot(*points.T) <= outer)]
+    # Rings of equal area and count. They crowd towards the edge, which slow phase depends on.
+    count = int(np.clip(np.ceil(10 * (1 - inner / outer)), 2, 5))
+    radii = np.sqrt(inner**2 + (outer**2 - inner**2) * (np.arange(count) + 0.5) / count)
+    each = 4 * round(16 / count)
+    return rings([each] * count, radii.tolist(), ((np.arange(count) % 2 / 2 + 0.25) * 360 / each).tolist())
 
 
 def board_from_angles(na: np.ndarray, height_mm: float, slide_mm: float, slide_index: float) -> np.ndarray:

@@ -101,6 +101,14 @@ class Board(Model):
     def led_count(self) -> int:
         return len(self.unposed_mm())
 
+    @property
+    def plane_waves(self) -> bool:
+        return False
+
+    def frames_lit(self) -> np.ndarray:
+        """(LED,) the frame that each lights."""
+        return np.arange(self.led_count)
+
     def unposed_mm(self) -> np.ndarray:
         """(LED, xyz) in the order lit, before the pose is applied."""
         raise NotImplementedError
@@ -209,6 +217,9 @@ class LedTable(Board):
     def plane_waves(self) -> bool:
         return bool(self.angles_na) and self.height_mm is None
 
+    def frames_lit(self) -> np.ndarray:
+        return np.array(self.frame_of_led) if self.frame_of_led else super().frames_lit()
+
     def unposed_mm(self) -> np.ndarray:
         if self.positions_mm:
             return np.array(self.positions_mm)
@@ -216,6 +227,75 @@ class LedTable(Board):
         return layouts.board_from_angles(
             np.array(self.angles_na), self.height_mm or 1.0, self.slide_thickness_mm, self.slide_index
         )
+
+
+class HalfBoard(Board):
+    """Differential phase contrast: each frame is lit by one half of a disc or ring. Dark-field frames may follow."""
+
+    layout: Literal["halves"] = "halves"
+    outer_na: float = Field(gt=0, lt=1, description="Outer edge of the lit disc or ring; usually the objective's NA")
+    inner_na: float = Field(0.0, ge=0, description="Inner edge of a ring; 0 for a disc")
+    sides: str = Field(
+        "left right top bottom", description="Where the lit half lies in each frame, as the camera sees it"
+    )
+    pitch_mm: float | None = Field(None, ge=0.05, le=100, description="Of a square board; left out for an even source")
+    height_mm: float | None = Field(None, description="Air gap from the LEDs to the slide, in mm; else plane waves")
+    dark_frames: tuple[Annotated[tuple[tuple[int, int], ...], Field(min_length=1)], ...] = Field(
+        (), description="For each further frame, the x and y of its LEDs, in pitches from the centre"
+    )
+
+    @field_validator("height_mm")
+    @classmethod
+    def _check_height(cls, value: float | None) -> float | None:
+        return None if value is None else _plausible_height(value)
+
+    @field_validator("sides")
+    @classmethod
+    def _check_sides(cls, value: str) -> str:
+        words = value.lower().replace(",", " ").split()
+        if not (2 <= len(words) <= 16 and set(words) <= set(layouts.SIDES)):
+            raise ValueError(f"name each frame's half as one of {', '.join(layouts.SIDES)}")
+        return " ".join(words)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.inner_na > self.outer_na:
+            raise ValueError("inner_na is larger than outer_na")
+        if (self.pitch_mm or any(self.offset_mm)) and not self.height_mm:
+            raise ValueError("a pitch or an offset needs height_mm too")
+        if self.dark_frames and not self.pitch_mm:
+            raise ValueError("dark_frames needs pitch_mm")
+        if self.pitch_mm and self._radius_mm(self.outer_na) > 25 * self.pitch_mm:
+            raise ValueError("the disc is over 50 LEDs wide; leave pitch_mm out, to take it as an even source")
+        if not all(map(len, self._groups())):
+            raise ValueError("no LED lies between inner_na and outer_na; widen the ring, or check pitch_mm")
+        return self._check_corrections()
+
+    @property
+    def plane_waves(self) -> bool:
+        return self.height_mm is None
+
+    def frames_lit(self) -> np.ndarray:
+        counts = [len(group) for group in self._groups()]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def unposed_mm(self) -> np.ndarray:
+        points = np.concatenate(self._groups())
+        return np.c_[points, np.full(len(points), self.height_mm or 1.0)]
+
+    def as_table(self) -> LedTable:
+        board, pose = self.unposed_mm(), {name: getattr(self, name) for name in Board.model_fields}
+        angles = -board[:, :2] / np.linalg.norm(board, axis=1, keepdims=True)
+        rows = {"angles_na": angles.tolist()} if self.plane_waves else {"positions_mm": board.tolist()}
+        return LedTable(frame_of_led=self.frames_lit().tolist(), **rows, **pose)
+
+    def _radius_mm(self, na: float) -> float:
+        return (self.height_mm or 1.0) * na / (1 - na**2) ** 0.5
+
+    def _groups(self) -> list[np.ndarray]:
+        points = layouts.annulus(self._radius_mm(self.inner_na), self._radius_mm(self.outer_na), self.pitch_mm)
+        halves = [points[points @ layouts.SIDES[side] > 1e-9] for side in self.sides.split()]
+        return halves + [np.multiply(leds, self.pitch_mm or 0) for leds in self.dark_frames]
 
 
 class Frames(Model):
@@ -238,7 +318,7 @@ class Frames(Model):
     raw_type: Annotated[RawType | None, AnyCase] = Field(None, description="For headerless files: a pixel's type")
 
 
-AnyBoard = GridBoard | RingBoard | LedTable
+AnyBoard = GridBoard | RingBoard | HalfBoard | LedTable
 
 
 class Setup(Model):
@@ -260,10 +340,7 @@ class Setup(Model):
 
     @property
     def frame_of_led(self) -> np.ndarray:
-        lights = self.illumination
-        if isinstance(lights, LedTable) and lights.frame_of_led:
-            return np.array(lights.frame_of_led)
-        return np.arange(lights.led_count)
+        return self.illumination.frames_lit()
 
     @property
     def coarsening(self) -> float:

@@ -5,7 +5,7 @@ import torch
 
 from napari_fpm.calibration.coarsening import coarsened
 from napari_fpm.calibration.decoded import filled
-from napari_fpm.calibration.survey import exposures
+from napari_fpm.calibration.survey import darkest_level, exposures
 from napari_fpm.core.region import Region
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.inverse.objective import Objective
@@ -36,7 +36,7 @@ def first_look(stack: Stack, layout: Layout, look_at: tuple[float, float] | None
     raw = np.asarray(stack.frames[:, *window.slices][frames])
     values = to_intensity(raw.astype(np.float32), setup.frames.values, full_scale(raw.dtype))
     values = filled(np.where(np.isinf(values), np.nan, values))
-    values -= values.min() * (np.median(values, (1, 2)).min() < 0.5 * values.mean())  # an offset shows in dark frames
+    values -= values.min() * bool(darkest_level(setup, values.mean((1, 2))))
     gains = (exposures(setup) * ~np.isin(np.arange(setup.frame_count), setup.frames.exclude))[frames]
     values = coarsened(values, None, coarsening)[0] if coarsening > 1 else values
     light = values.mean((1, 2)) / exposures(setup)[frames]

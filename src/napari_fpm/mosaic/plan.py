@@ -12,7 +12,7 @@ from napari_fpm.physics.grid import BORDER_PX, coarse_side, fft_size
 # The cell and the overlap. Larger tiles hold slow phase better, but leave the cache and vary more in focus.
 USUAL, SMALL = (320, 24), (96, 16)
 MORE_BORDER_PX = 8  # the pupil's sharp edge carries light far sideways, and a narrow border bends the slow phase
-MOST_CAMERA_PX = 640  # along a tile of oversampled frames, which are read before they are coarsened
+MOST_CAMERA_PX = 720  # along a tile of oversampled frames, which are read before they are coarsened
 LONE_TILE_BORDER_PX = 4  # more still, since it costs little where there is one tile
 
 

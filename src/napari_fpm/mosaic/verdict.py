@@ -13,8 +13,8 @@ from napari_fpm.inverse.losses import amplitude_error
 from napari_fpm.inverse.measurements import FLOOR_IN_NOISES
 from napari_fpm.inverse.objective import Objective
 
-# The share that is held out, and the side of its squares, by whether the frames are sparse: those can spare little.
-HELD_OUT = {False: (0.025, 6), True: (0.01, 1)}
+# The share that is held out, and the side of its squares. Few frames can spare little.
+DENSE, SPARSE, CODED = (0.025, 6), (0.01, 1), (0.012, 3)
 JUDGES = 48  # innermost frames; those beyond hold little but noise
 SMOOTH_PX = 16  # shading and stray light vary over more than this, and hardly harm the result
 FEWEST_PIXELS = 500  # held out in all; fewer lie too near a small region's rim to judge by
@@ -31,7 +31,9 @@ def set_aside(whole: Objective, sparse: bool) -> tuple[Objective, Judges]:
     """What to fit, and what to judge the fit by. The first takes over the memory of `whole`."""
     frames = whole.physics.illumination.obliquity.argsort()[:JUDGES]
     judged = whole.select(frames)
-    held = judged.measurements.held_out(*HELD_OUT[sparse])
+    held = judged.measurements.held_out(
+        *(SPARSE if sparse else CODED if whole.physics.illumination.multiplexed else DENSE)
+    )
     whole.measurements.signed[:, frames] = judged.measurements.without(held).signed
     return replace(whole, measurements=replace(whole.measurements)), Judges(
         frames, judged, held & judged.measurements.valid
@@ -46,6 +48,7 @@ def unexplained(fitted: Objective, estimate: Estimate, judges: Judges) -> tuple[
     camera = fitted.measurements.floor.amin(1, keepdim=True) / (2 * FLOOR_IN_NOISES) ** 2
     noise, (frames, judged, held) = 2 * error.amin(1, keepdim=True).maximum(camera), judges
     measured, physics, estimate = judged.measurements, judged.physics, estimate.select(frames)
+    noise = noise.maximum(1.2 * measured.grain) if physics.illumination.multiplexed else noise
     valid, held = measured.signed.abs().sign_(), held.float()
     missed, detail = (
         _fine(part, valid) for part in (amplitude_error(judged.predict(estimate), measured), measured.amplitude)

@@ -24,7 +24,16 @@ class Illumination:
     @property
     def obliquity(self) -> np.ndarray:
         """(frame,) mean NA of a frame's LEDs."""
-        return np.bincount(self.frame_of_led, np.hypot(*self.central_na.T)) / np.bincount(self.frame_of_led)
+        return np.bincount(self.frame_of_led, np.hypot(*self.central_na.T)) / self.counts
+
+    @property
+    def counts(self) -> np.ndarray:
+        """(frame,) of LEDs."""
+        return np.bincount(self.frame_of_led)
+
+    @property
+    def multiplexed(self) -> bool:
+        return len(self.frame_of_led) > self.frame_count
 
     def by_frame(self, per_led: Tensor) -> Tensor:
         """(tile, frame, ...) sums over each frame's LEDs, whose light adds incoherently."""

@@ -71,8 +71,11 @@ class Pupil:
             fractions = self.radius_na.new_zeros(len(self.radius_na), 1, 2)
         y, x = self.grid.box_na(fractions.device)
         moved = (fractions * fractions.new_tensor(self.grid.step_na))[..., None, None]
-        radius = torch.sqrt((y + moved[:, :, 0]) ** 2 + (x + moved[:, :, 1]) ** 2 + 1e-12)
-        return ((self.radius_na[:, None, None, None] - radius) / self.grid.edge_na + 0.5).clamp(0, 1)
+        return self.aperture_at(torch.sqrt((y + moved[:, :, 0]) ** 2 + (x + moved[:, :, 1]) ** 2 + 1e-12))
+
+    def aperture_at(self, na: Tensor) -> Tensor:
+        """Its transmission at (tile, ...) distances from the axis."""
+        return ((self.radius_na.view(-1, *[1] * (na.ndim - 1)) - na) / self.grid.edge_na + 0.5).clamp(0, 1)
 
     def resampling(self, fractions: Tensor) -> Tensor:
         """(tile, LED, y, x) the factor that turns `transfer` into the pupil that each LED sees."""

@@ -60,11 +60,12 @@ def simulate(
     spectrum = physics.spectrum_of(sample)
 
     count, frames = setup.frame_count, []
+    exposure = 1 / float(physics.illumination.by_frame(physics.bright).max().clamp(min=1))  # or the camera would clip
     for chosen in np.array_split(
         np.arange(count), min(count, -(-count * int(np.prod(grid.samples)) // SAMPLES_AT_ONCE))
     ):
         report(Progress("Simulating", int(chosen[0]), count))
-        frames.append(camera.record(physics.select(chosen).predict(spectrum)[0].numpy(), rng))
+        frames.append(camera.record(physics.select(chosen).predict(spectrum)[0].numpy() * exposure, rng))
 
     measured = resized(physics.measured_band(), fine)
     truth = to_field(to_spectrum(sample) * measured)

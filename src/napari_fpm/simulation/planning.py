@@ -1,14 +1,21 @@
 """What a board would give, before it is bought or built."""
 
+import math
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.spatial import KDTree
 
+from napari_fpm.core.errors import FpmError, refuse_existing
+from napari_fpm.core.files import atomically
 from napari_fpm.model.coverage import Coverage, coverage
+from napari_fpm.model.geometry import led_positions_mm
 from napari_fpm.model.setup import Setup
+from napari_fpm.simulation.thinning import sparse_frames
 
 DIRECTIONS = 72
+EDGE_RING = 0.88  # pupil radii: near the edge, yet clear of the half-bright frames
 PROBES = 96  # along each side of the spectrum
 
 
@@ -33,7 +40,32 @@ class Prospects:
             f"Overlap {found.overlap:.0%}" + ", sparse" * found.sparse,
             f"Gaps {self.gaps:.1%}" if self.gaps else "No gaps",
             f"Sampling {found.sampling:.2f}" + ", coarse" * (found.sampling < 1),
+            "Shows slow phase" if found.oblique else "Misses slow phase",
         ]
+
+
+def advice(setup: Setup) -> str:
+    """How to change a board that cannot show slowly varying phase; empty if it can."""
+    if coverage(setup).oblique:
+        return ""
+    na, lights = EDGE_RING * setup.microscope.objective_na, setup.illumination
+    radius_mm = float(np.median(lights.unposed_mm()[:, 2])) * math.tan(math.asin(min(na, 0.99)))
+    where = f"at NA {na:.3f}" + f", {radius_mm:.1f} mm from the axis" * (not lights.plane_waves)
+    return f"No bright-field LED is oblique, so smooth cells will not show. Add four LEDs in a ring {where}."
+
+
+def save_best_leds(setup: Setup, count: int, path: Path, overwrite: bool = False) -> int:
+    """Write a table of the LEDs that tell most in so many frames, and return how many there are."""
+    refuse_existing(path, overwrite)
+    frames, lights = sparse_frames(setup, count), setup.illumination
+    leds, angles = np.argsort(setup.frame_of_led)[frames], coverage(setup).na
+    values, names = (angles, "na_x,na_y") if lights.plane_waves else (led_positions_mm(lights), "x_mm,y_mm,z_mm")
+    try:
+        with atomically(path) as file:
+            np.savetxt(file, np.c_[frames, values[leds]], "%.6g", ",", header=f"number,{names}", comments="")
+    except OSError as error:
+        raise FpmError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+    return len(frames)
 
 
 def prospects(setup: Setup) -> Prospects:

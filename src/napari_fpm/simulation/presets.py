@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.model.setup import GridBoard, Microscope, RingBoard, Setup
+from napari_fpm.model.setup import GridBoard, HalfBoard, Microscope, RingBoard, Setup
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,13 @@ PRESETS = {
         Setup(
             microscope=Microscope(wavelength_um=0.525, objective_na=0.1, magnification=4, camera_pixel_um=6.5),
             illumination=GridBoard(rows=11, columns=11, pitch_mm=4, height_mm=70),
+        ),
+    ),
+    "dpc": Preset(
+        "Differential phase contrast, 4 frames",
+        Setup(
+            microscope=Microscope(wavelength_um=0.525, objective_na=0.25, magnification=10, camera_pixel_um=6.5),
+            illumination=HalfBoard(outer_na=0.25, pitch_mm=4, height_mm=66),
         ),
     ),
     "cdip-lo": Preset(

@@ -4,10 +4,12 @@ from dataclasses import replace
 from itertools import count
 
 from napari.viewer import Viewer
-from qtpy.QtWidgets import QComboBox, QTabWidget, QWidget
+from qtpy.QtWidgets import QComboBox, QSpinBox, QTabWidget, QWidget
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.model.setup import MAX_LEDS
 from napari_fpm.simulation.experiment import Experiment, Simulated
+from napari_fpm.simulation.planning import advice, save_best_leds
 from napari_fpm.simulation.presets import PRESETS
 from napari_fpm.widgets.dock import Dock
 from napari_fpm.widgets.layers.acquisition import ACQUISITION
@@ -15,9 +17,10 @@ from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.truth import simulated_layers
 from napari_fpm.widgets.state.opener import Opener
 from napari_fpm.widgets.state.task import Task
-from napari_fpm.widgets.views.parts import Button, scrolling, stack_up
+from napari_fpm.widgets.views import dialogs
+from napari_fpm.widgets.views.parts import Button, Text, row, scrolling, stack_up
 from napari_fpm.widgets.views.sample_panel import SamplePanel
-from napari_fpm.widgets.views.setup_panel import SetupPanel
+from napari_fpm.widgets.views.setup_panel import SetupPanel, folder_of
 from napari_fpm.widgets.views.task_bar import TaskBar
 
 
@@ -32,7 +35,10 @@ class SimulateWidget(Dock):
         self.presets.addItems([preset.title for preset in PRESETS.values()])
         self.setup, self.sample = SetupPanel(self.session, planning=True), SamplePanel(self.session)
         microscope, self.tabs = QWidget(), QTabWidget()
-        stack_up(microscope, self.presets, scrolling(self.setup))
+        self.advice, self.count = Text(), QSpinBox(minimum=1, maximum=MAX_LEDS, value=37)
+        self.count.setToolTip("How many frames there is time for")
+        self.best = Button("Save the best LEDs…", "A table of those LEDs of this board that tell most", self._save_best)
+        stack_up(microscope, self.presets, self.advice, scrolling(self.setup), row(self.count, self.best))
         self.tabs.addTab(microscope, "Microscope")
         self.tabs.addTab(scrolling(self.sample), "Sample and errors")
         run = Button("Simulate", "Add the frames as a new stack, over its hidden truth", self._start)
@@ -56,7 +62,15 @@ class SimulateWidget(Dock):
     def _refresh(self) -> None:
         setups, shown = [preset.setup for preset in PRESETS.values()], self.session.draft.shown
         self.presets.setCurrentIndex(setups.index(shown) if shown in setups else -1)
+        self.advice.say(advice(shown) if shown else "")
+        self.best.setEnabled(bool(shown and not shown.multiplexed))
         self.run_bar.refresh()
+
+    def _save_best(self) -> None:
+        draft, suggestion = self.session.draft, folder_of(self.session) / "leds.csv"
+        if path := dialogs.file_to_save(self, "Save the best LEDs", suggestion, "LED table (*.csv)"):
+            count = save_best_leds(draft.setup(draft.colour), self.count.value(), path, overwrite=True)
+            self.run_bar.outcome.say([f"Saved {count} LEDs as {path.name}."])
 
     def _use_preset(self, index: int) -> None:
         self.session.detach()

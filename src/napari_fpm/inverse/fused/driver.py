@@ -45,7 +45,7 @@ def visit(
         ramp_y, ramp_x = (_array(pad(ramp, (0, -width % LANES))) for ramp in physics.ramps())
     by_pupil = np.zeros((count, height * sizes.box_strips * wanted.pupil, 3, LANES), np.float32)
     led_sums, frame_sums = np.zeros((count, corners.shape[1], 5)), np.zeros((*estimate.gain.shape, 4))
-    counts = np.bincount(lights.frame_of_led)
+    counts = lights.counts
     leds, first_led = np.argsort(lights.frame_of_led, kind="stable"), np.cumsum([0, *counts.tolist()])
     parts = estimate.weight, estimate.gain, measurements.floor + estimate.haze, estimate.limit
     by_frame, measured = np.stack([_array(part) for part in parts], -1), _array(measurements.signed.flatten(2))

@@ -19,7 +19,7 @@ from napari_fpm.widgets.wording import label_of
 
 OWN_TO_A_COLOUR = {"wavelength_um", "defocus_um", "offset_mm", "aberrations_rad", "exposures_ms", "exclude"}
 OWN_TO_A_COLOUR |= {"dark_file", "blank_file", "mask_file"}
-RENUMBER_THE_LEDS = {"layout", "rows", "columns", "order", "disc_diameter_leds", "counts"}
+RENUMBER_THE_LEDS = {"layout", "rows", "columns", "order", "disc_diameter_leds", "counts", "sides"}
 TABLE_KEYS = "positions_mm", "angles_na", "frame_of_led"
 RAW_KEYS = RawFormat._fields  # how headerless frames were read; a change would need them read again
 

@@ -20,11 +20,13 @@ from napari_fpm.widgets.views.fourier_plot import FourierPlot
 from napari_fpm.widgets.views.model_form import ModelForm
 from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Fold, Text, row, stack_up
 
-NOT_SHOWN = {"layout", "corrections_na", *TABLE_KEYS}
+NOT_SHOWN = {"layout", "corrections_na", "dark_frames", *TABLE_KEYS}
 
 
 class LayoutChoice(Model):
-    layout: Literal["grid", "rings", "table"] = Field(description="How the LEDs are arranged; a table lists each one")
+    layout: Literal["grid", "rings", "halves", "table"] = Field(
+        description="How the LEDs are arranged. Halves light half a disc or ring in each frame; a table lists each LED"
+    )
 
 
 def folder_of(session: Session) -> Path:
