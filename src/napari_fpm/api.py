@@ -27,6 +27,7 @@ def reconstruct(
     calibrate: bool = True,
     calibration: Calibration | Sequence[Calibration] = (),
     defocus_um: float | Sequence[float] = (),
+    slices: bool = False,
     threads: int | None = None,
     device: str = "auto",
     scheduler: str | None = None,
@@ -39,7 +40,7 @@ def reconstruct(
     stack
         From `open_stack` or `stack_from_array`; or several, from `open_stacks` or `as_colours`.
     method
-        "auto", "epie", "gradient", "cdip-lo", "cdip-l", "cdip-o" or "dmftn".
+        "auto", "epie", "gradient", "multislice", "cdip-lo", "cdip-l", "cdip-o" or "dmftn".
     output, overwrite
         An .ome.tif or .ome.zarr to write, and whether it may replace an earlier result. Repeating a run that
         stopped resumes it.
@@ -52,6 +53,8 @@ def reconstruct(
         the board and the pupil. The focus and the frames' levels are then found afresh.
     defocus_um
         The focus in µm, set by hand. Several depths, rising in equal steps, make a z stack.
+    slices
+        Give a thick specimen's slices along z, in place of the picture with all of them in focus.
     threads, device, scheduler
         How many CPU threads; "auto", "cpu", "cuda" or "mps"; the address of a dask cluster's scheduler.
     **options
@@ -83,6 +86,7 @@ def reconstruct(
         calibrate=calibrate,
         calibrations=(calibration,) if isinstance(calibration, Calibration) else tuple(calibration),
         defocus_um=tuple(np.atleast_1d(defocus_um).astype(float).tolist()),
+        slices=slices,
         threads=threads,
         device=device,
         scheduler=scheduler,

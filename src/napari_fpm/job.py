@@ -11,10 +11,9 @@ import numpy as np
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.stacks import require_setup
-from napari_fpm.methods import make_options
 from napari_fpm.methods.choice import Choice, choose
 from napari_fpm.model.calibration import Calibration
-from napari_fpm.model.setup import Microscope
+from napari_fpm.model.setup import Microscope, Setup
 from napari_fpm.model.stack import COLOURS, Stack
 
 SMALLEST_PX = 16
@@ -39,6 +38,7 @@ class Job:
     threads: int | None = None
     device: str = "auto"
     scheduler: str | None = None
+    slices: bool = False  # give a thick specimen's slices along z, in place of one picture in focus
     previews: bool = False
     look_at: tuple[float, float] | None = None  # camera row and column around which tiles are solved first
 
@@ -65,7 +65,8 @@ class Job:
     @cached_property
     def choice(self) -> Choice:
         setup = require_setup(self.series[0][0])
-        return choose(setup, self.method, self.options, bool(self.defocus_um), self.calibrate)
+        method = "multislice" if self.slices and self.method == "auto" else self.method
+        return choose(setup, method, self.options, bool(self.defocus_um), self.calibrate)
 
     def check(self) -> None:
         """Refuse what cannot be run, before anything is read."""
@@ -77,7 +78,10 @@ class Job:
                 raise FpmError(f"{stack.name} has frames of another size than {self.stacks[0].name}. Run them apart.")
         if any(len(stacks) != max(len(self.colours), 1) for stacks in self.series):
             raise FpmError("The stacks must be one for each colour and time. Run unrelated stacks one by one.")
-        make_options(self.method, self.options)
+        if self.choice.thick and self.defocus_um:
+            raise FpmError("multislice takes no defocus. Give its options first_um and last_um instead.")
+        if self.slices and not self.choice.thick:
+            raise FpmError(f"{self.method} has no slices. Choose multislice or auto.")
         whole = Region(0, 0, *self.frame_shape)
         if min(self.area.shape) < SMALLEST_PX:
             raise FpmError(f"The region ({self.area}) is too small. Give at least {SMALLEST_PX} pixels on each side.")
@@ -94,9 +98,13 @@ class Job:
             raise FpmError("The number of threads must be at least 1.")
         if self.scheduler and not self.output:
             raise FpmError("A cluster needs an output file, on a disk that all its workers see.")
-        expected = [require_setup(stack).frame_count for stack in self.series[0]]
-        if self.calibrations and [found.setup.frame_count for found in self.calibrations] != expected:
-            raise FpmError("The calibration is for other LEDs or colours than these frames. Calibrate them afresh.")
+        setups = [require_setup(stack) for stack in self.series[0]]
+        if self.calibrations and (
+            len(setups) != len(self.calibrations) or not all(map(_serves, self.calibrations, setups))
+        ):
+            raise FpmError(
+                "The calibration is for another microscope or other colours than these frames. Calibrate them afresh."
+            )
 
     def _check_optics(self, optics: Microscope) -> None:
         if optics.resolution_px > min(WIDEST_RESOLUTION_PX, min(self.area.shape) / 2):
@@ -110,6 +118,14 @@ class Job:
                 f"A defocus of {defocus_um:g} µm spreads each point over {2 * blur:.0f} pixels, so most of its light "
                 f"misses frames of {min(self.frame_shape)}. Check the defocus and its unit, or give wider frames."
             )
+
+
+def _serves(found: Calibration, setup: Setup) -> bool:
+    """Other LEDs, such as a few of a dense board's, can take it only under the same optics."""
+    optics = [
+        (one.wavelength_um, one.objective_na, one.pixel_um) for one in (found.stated.microscope, setup.microscope)
+    ]
+    return found.setup.frame_count == setup.frame_count or (optics[0] == optics[1] and found.checked)
 
 
 def depth_range(first_um: float, last_um: float, step_um: float) -> tuple[float, ...]:

@@ -28,6 +28,7 @@ from napari_fpm.model.events import Calibrated, Planned
 from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result
 from napari_fpm.mosaic.assemble import Solved, assemble
 from napari_fpm.mosaic.checkpoints import Checkpoints
+from napari_fpm.mosaic.depths import depth_record
 from napari_fpm.mosaic.first_look import first_look
 from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
@@ -69,7 +70,7 @@ def _reconstruct(job: Job) -> Result:
     expected, unsuited = forecast(job), job.choice.warning(require_setup(job.stacks[0]))
     check_room(job, expected, job.output and partial_folder(job.output))
     report(expected)
-    if job.choice.method != job.method:
+    if job.choice.method != job.method and job.choice.sparse:
         report(_explain_auto(job, job.choice.method, expected))
     with _started(job) as started:
         if job.previews and (rough := first_look(job.series[0][0], expected.layout, job.look_at)):
@@ -113,6 +114,7 @@ class _Run:
     fingerprint: str
     instrument: tuple[Calibration, ...]  # by colour: the calibrations that later time points take the microscope from
     solved: dict[Plane, Solved] = field(default_factory=dict)
+    sliced: Calibration | None = None  # whose slices are the result's z axis
 
     def reconstruct(self, expected: Forecast, warning: str | None) -> Result:
         job, choice, layout = self.job, self.job.choice, expected.layout
@@ -129,13 +131,14 @@ class _Run:
             except FpmError as error:  # one unusable time point must not cost the others
                 failures[moment] = error
                 continue
-            layout = layout if self.solved else self._fine_enough(layout, calibrations)
+            layout = layout if self.solved else self._final_layout(layout, calibrations)
             plan = self._plan(calibrations, layout)
             if not self.solved:
                 report(Planned(layout, choice.method, len(plan.tiles)))
-            planes = [plane for plane in layout.planes if plane.time == moment]
+            planes = [plane for plane in layout.planes if plane.time == moment and not (job.slices and plane.depth)]
             counter.total = counter.done + len(plan.tiles) * len(planes) * (layout.times - moment)
-            records += [self._solve(frames[at.colour], calibrations[at.colour], plan, at, counter) for at in planes]
+            for at in planes:
+                records += self._solve(frames[at.colour], calibrations[at.colour], plan, at, counter)
             shutil.rmtree(self.workspace / "frames")
         if not records:
             raise failures[0]
@@ -159,8 +162,8 @@ class _Run:
             fingerprint=self.fingerprint,
         )
         result = self._deliver(store, levels, record)
-        if not (failures or counter.resumed or job.scheduler):
-            learn(job, expected, calibrating_s, time.monotonic() - started - calibrating_s)
+        if not (failures or counter.resumed or job.scheduler or any(entry.calibration.slices for entry in records)):
+            learn(job, calibrating_s, time.monotonic() - started - calibrating_s)
         return result
 
     def calibrate(self, moment: int) -> tuple[list[DecodedStack], list[Calibration]]:
@@ -170,41 +173,66 @@ class _Run:
             folder, saved = self.workspace / "frames" / str(colour), self.workspace / f"{moment}-{colour}.json"
             frames.append(decode(stack, require_setup(stack), job.area, folder, self.engine))
             earlier = self.instrument[colour] if self.instrument else None
-            found.append(calibration_of(stack, frames[-1], earlier, job.calibrate, saved, self.engine.threads))
+            found.append(
+                calibration_of(stack, frames[-1], earlier, job.calibrate, saved, self.engine.threads, job.choice.thick)
+            )
         if not self.instrument and all(calibration.checked for calibration in found):
             self.instrument = tuple(found)
-        found = [calibration.flipped() if job.flip else calibration for calibration in found]
+        found = [job.choice.slicing(one.flipped() if job.flip else one) for one in found]
+        if job.slices:  # one z axis serves every colour and time
+            self.sliced = self.sliced or found[len(found) // 2]
+            middle_um, slices = self.sliced.setup.microscope.defocus_um, self.sliced.slices
+            found = [one.replace(setup=one.setup.with_microscope(defocus_um=middle_um), slices=slices) for one in found]
         for colour, calibration in enumerate(() if self.solved else found):
             report(Calibrated(colour, calibration))
         return frames, found
 
     def _solve(
         self, frames: DecodedStack, calibration: Calibration, plan: TilePlan, plane: Plane, counter: TileCounter
-    ) -> PlaneRecord:
+    ) -> list[PlaneRecord]:
         job, calibration = self.job, self._at_depth(calibration, plane)
         checkpoints = Checkpoints(self.workspace / "tiles" / "-".join(map(str, plane)))
-        solver = TileSolver(frames, calibration, plan, plane, checkpoints, job.choice, self.device)
+        solver = TileSolver(frames, calibration, plan, plane, checkpoints, job.choice, self.device, job.slices)
         solve_tiles(solver, self.engine, counter, job.look_at, job.previews)
-        self.solved[plane] = Solved(plan, checkpoints, calibration.setup.microscope.resolution_px * plan.upsampling)
-        fits = {tile: checkpoints.fit(tile) for tile in plan.tiles}
-        residual = summarize(fits, np.array(calibration.response.gains) > 0)
-        return PlaneRecord(plane=plane, calibration=calibration, residual=residual)
+        fits, depth = {tile: checkpoints.fit(tile) for tile in plan.tiles}, None
+        residual, records = summarize(fits, np.array(calibration.response.gains) > 0), []
+        if any(fit.sliced for fit in fits.values()):
+            depth = depth_record(plan, checkpoints)
+        for number in range(calibration.slices.count) if job.slices and calibration.slices else [None]:
+            at, saved = (
+                (plane, checkpoints) if number is None else (plane._replace(depth=number), checkpoints.at_depth(number))
+            )
+            self.solved[at] = Solved(plan, saved, calibration.setup.microscope.resolution_px * plan.upsampling)
+            records.append(
+                PlaneRecord(plane=at, calibration=calibration, residual=residual, depth=None if number else depth)
+            )
+        return records
 
     def _at_depth(self, calibration: Calibration, plane: Plane) -> Calibration:
         if not self.job.defocus_um:
             return calibration
         return calibration.replace(setup=calibration.setup.with_microscope(defocus_um=self.job.defocus_um[plane.depth]))
 
-    def _fine_enough(self, layout: Layout, calibrations: list[Calibration]) -> Layout:
-        """As forecast, unless calibration found detail that its pixels could not hold."""
+    def _final_layout(self, layout: Layout, calibrations: list[Calibration]) -> Layout:
+        """As forecast, unless calibration found slices, or detail that its pixels could not hold."""
         needed = max(
             math.ceil(2 * found.setup.microscope.pixel_um / coverage(found.setup).resolution_um)
             for found in calibrations
         )
-        if needed <= layout.upsampling:
+        thick = next((found for found in calibrations if found.slices), None)
+        if needed <= layout.upsampling and not thick:
             return layout
-        expected = forecast(self.job, needed)
+        expected = forecast(self.job, max(needed, layout.upsampling), thick)
         check_room(self.job, expected, self.workspace)
+        if thick and self.job.choice.thick is None:
+            quicker = forecast(replace(self.job, method="epie", options={}))
+            report(
+                Note(
+                    f"The specimen is thick, so auto uses slices where a tile needs them: up to "
+                    f"{duration_text(expected.solving_seconds)} more. With epie, one plane takes "
+                    f"{duration_text(quicker.solving_seconds)}, and the rest is blurred."
+                )
+            )
         return expected.layout
 
     def _plan(self, calibrations: list[Calibration], layout: Layout) -> TilePlan:
@@ -215,13 +243,21 @@ class _Run:
                 for row in area.top, area.top + area.height:
                     for column in area.left, area.left + area.width:
                         point = geometry.point_um(setup, self.job.frame_shape, row, column)
-                        blurs.append(blur_px(setup, geometry.defocus_um(setup, point)))
+                        blurs.append(
+                            blur_px(
+                                setup,
+                                abs(geometry.defocus_um(setup, point))
+                                + (found.slices.thickness_um / 2 if found.slices else 0),
+                            )
+                        )
         binning = math.ceil(1 / coverage(calibrations[0].setup).sampling)
         small, coarsening = (
             any(found.uneven for found in calibrations),
             min(found.setup.coarsening for found in calibrations),
         )
-        return plan_tiles(area, layout.upsampling, max(blurs), binning, small, coarsening)
+        return plan_tiles(
+            area, layout.upsampling, max(blurs), binning, small, coarsening, any(found.slices for found in calibrations)
+        )
 
     def _deliver(self, store: Path, levels: list[Any], record: Record) -> Result:
         output = self.job.output

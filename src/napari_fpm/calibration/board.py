@@ -81,19 +81,15 @@ def tried(patch: Patch, unknowns: Unknowns, setup: Setup, steps: tuple[int, ...]
 
 def with_far_frames(patch: Patch, found: Hypothesis, chosen: Order, orders: list[Order]) -> tuple[Hypothesis, Order]:
     """A late frame looks like a board that is off centre, except at the ends of the rows."""
-    guesses, radius = (
-        [(replace(found, gains=rough_gains(patch, found.setup)), chosen)],
-        found.setup.microscope.objective_na,
-    )
+    found, radius = replace(found, gains=rough_gains(patch, found.setup)), found.setup.microscope.objective_na
     for twin in (order for order in orders if order is not chosen and _alike(patch, order, chosen)):
         lights = moved(twin.listed, move_between(twin.listed, found.setup, patch.inner)).illumination
-        other = replace(guesses[0][0], setup=found.setup.replace(illumination=lights))
+        other = replace(found, setup=found.setup.replace(illumination=lights))
         apart = np.hypot(*(illumination_na(other.setup) - illumination_na(found.setup)).T)[patch.telling] > 0.3 * radius
         apart &= patch.detailed[patch.telling]
         if apart.any():
             errors = [
-                solve(patch, one, Unknowns(), patch.telling, ()).squared_error[0, apart]
-                for one in (other, guesses[0][0])
+                solve(patch, one, Unknowns(), patch.telling, ()).squared_error[0, apart] for one in (other, found)
             ]
             there, here = (
                 np.hypot(*move_between(order.listed, one.setup).shift)
@@ -102,7 +98,7 @@ def with_far_frames(patch: Patch, found: Hypothesis, chosen: Order, orders: list
             needed = FAR_FRAMES_CLEARLY_BETTER if there > here else FAR_FRAMES_BETTER
             if (errors[0] / errors[1]).log().mean().exp() < needed:
                 return replace(other, gains=rough_gains(patch, other.setup)), twin
-    return guesses[0]
+    return found, chosen
 
 
 def _alike(patch: Patch, one: Order, other: Order) -> bool:

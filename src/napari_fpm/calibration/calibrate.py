@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from napari_fpm.calibration import board, describe, sign, verify
+from napari_fpm.calibration import board, describe, sign, sparse, thickness, verify
 from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.calibration.drift import with_hidden_drift
 from napari_fpm.calibration.exposures import rough_gains, with_falloff
 from napari_fpm.calibration.field import is_uneven, over_the_field
 from napari_fpm.calibration.order import Order, plausible_orders
 from napari_fpm.calibration.patch import Patch, inner_frames
-from napari_fpm.calibration.pose import move_between
+from napari_fpm.calibration.pose import Move, move_between, moved, with_instrument
 from napari_fpm.calibration.refine import Hypothesis, Judged, judged, solve
 from napari_fpm.calibration.response import clear_level, measure, measure_response
 from napari_fpm.calibration.survey import survey, unlit_frames
@@ -20,34 +21,48 @@ from napari_fpm.calibration.tone import best_tone
 from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model.calibration import Calibration, Response, flipped
+from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import MAX_ZERNIKES, Setup
 from napari_fpm.progress import Progress, report
 
 PATCH_PX, WIDE_PATCH_PX = 128, 256  # the wave's curvature shows as the square of the width
 PATCHES_PER_SIDE = 3
+FEWEST_DARK = 12  # frames with detail, to place the board under a thick specimen
 CLEARER = 1.1  # than the bright-field image's clear level, before the reconstruction's is preferred
 NO_DETAIL = "The frames show too little detail to calibrate on, so the setup was taken as stated."
+NO_PHASE = (
+    "Distrust the phase: no bright-field LED is oblique and the dark frames show little, so smooth or faint cells are "
+    "missing from it. Light a few LEDs just inside the objective's NA; Simulate says where."
+)
 BY_SPECIMEN = "The wave does not show the phase's sign, so the specimen was put above its glass. For bubbles, flip it."
-# What the inner frames support, and what all of them do. Sparse frames support only a few global parameters.
+# What the inner frames support, and what all of them do. `sparse.refined` does more for sparse ones.
 DENSE = Unknowns(aberrations=12, gains=True), Unknowns(aberrations=1 + MAX_ZERNIKES, gains=True)
-SPARSE = Unknowns(aberrations=3), Unknowns(aberrations=3)
+SPARSE = Unknowns(leds="none"), Unknowns(leds="none")
 CODED = Unknowns(aberrations=3, gains=True), Unknowns(aberrations=3, gains=True)
 
 
 def calibrate(
-    decoded: DecodedStack, stated: Setup, engine: Engine, geometry: bool = True, instrument: Calibration | None = None
+    decoded: DecodedStack,
+    stated: Setup,
+    engine: Engine,
+    geometry: bool = True,
+    instrument: Calibration | None = None,
+    thick: bool | None = None,
 ) -> Calibration:
-    """Without `geometry`, the board and the focus are trusted. An `instrument` gives the board and the pupil."""
+    """Without `geometry`, the board and the focus are trusted. An `instrument` gives the board and the pupil.
+
+    `thick` says whether to find slices; by default the frames do.
+    """
     start = stated
     if instrument:
         focus = stated.microscope.model_dump(include={"defocus_um", "focus_tilt_um_per_mm"})
         same_camera = instrument.stated.frames.values == stated.frames.values
         frames = stated.frames.replace(values=instrument.setup.frames.values) if same_camera else stated.frames
-        start = instrument.setup.replace(frames=frames).with_microscope(**focus)
-    run = _Calibrating(decoded, start, engine, geometry)
+        start = with_instrument(stated, instrument, frames).with_microscope(**focus)
+    run = _Calibrating(decoded, start, engine, geometry, thick)
     if run.patch.detailed[run.patch.inner].mean() < 0.2:
-        warnings = (NO_DETAIL,) * geometry
+        warnings = run.blind_spot or (NO_DETAIL,) * geometry
         return Calibration(stated=stated, setup=start, response=run.patch.response, warnings=warnings, checked=False)
     with_board = geometry and not instrument
     found = run.checked(run.with_board() if with_board else run.with_focus(), with_board)
@@ -55,7 +70,7 @@ def calibrate(
     _step("Following the pupil over the field", 85)
     patches = [run.patch, *(run.patch.recut(decoded, window=window) for window in run.windows[1:])]
     found, pupils = over_the_field(patches, found, replace(run.unknowns[1], pose=2 * with_board), engine)
-    response = run.patch.response if decoded.blank else _with_clear_gaps(run.patch, found)
+    response = run.patch.response if decoded.blank or found.slices else _with_clear_gaps(run.patch, found)
     gains = np.where(unlit_frames(run.survey, found.setup, found.gains), 0, found.gains)
     calibration = Calibration(
         stated=stated,
@@ -64,6 +79,7 @@ def calibrate(
         pupils=pupils,
         drift_px=found.drift_px,
         uneven=is_uneven(decoded, run.patch, found, engine),
+        slices=found.slices,
         checked=geometry,
         turn_settled=instrument.turn_settled if instrument else run.grounds != "none",
     )
@@ -73,14 +89,16 @@ def calibrate(
         *describe.corrections(listed, calibration, decoded),
         BY_SPECIMEN * (run.grounds == "specimen"),
     )
-    return calibration.replace(corrections=tuple(filter(None, lines)), warnings=describe.doubts(listed, found.setup))
+    return calibration.replace(
+        corrections=tuple(filter(None, lines)), warnings=(*describe.doubts(listed, found.setup), *run.blind_spot)
+    )
 
 
 class _Calibrating:
     """The steps on the most informative patch."""
 
-    def __init__(self, decoded: DecodedStack, start: Setup, engine: Engine, geometry: bool) -> None:
-        self.decoded, self.engine, self.geometry = decoded, engine, geometry
+    def __init__(self, decoded: DecodedStack, start: Setup, engine: Engine, geometry: bool, thick: bool | None) -> None:
+        self.decoded, self.engine, self.geometry, self.thick = decoded, engine, geometry, thick
         self.order = Order(start, "", 0, start)
         self.grounds: sign.Grounds = "stated"
         self._look(start, start)
@@ -96,18 +114,54 @@ class _Calibrating:
         seen = window, measure(decoded, setup, response, window, setup.coarsening), decoded.point_um(setup, window)
         self.patch = Patch(*seen, setup, response, self.survey.lit > 0.5, inner, not self.geometry)
 
+    @property
+    def blind_spot(self) -> tuple[str, ...]:
+        """Without oblique bright-field light, phase shows only where it scatters into the dark field."""
+        dark_detail = (self.patch.detailed & ~self.patch.lit).sum()
+        return (NO_PHASE,) * bool(dark_detail < sparse.FEWEST_DETAILED and not coverage(self.patch.stated).oblique)
+
     def with_focus(self) -> Hypothesis:
         _step("Finding the focus, the pupil and the frames' gains", 5)
         patch, setup = self.patch, self.patch.stated
         if self.geometry:
             setup = board.focused(patch, board.bright_frames(self.decoded, self.survey, patch), setup, self.engine)
-        found = board.tried(patch, self.unknowns[0], setup).guess
-        return replace(found, gains=rough_gains(patch, found.setup))
+        best = board.tried(patch, self.unknowns[0], setup)
+        return self._sliced(best, self.unknowns[0]) or replace(best.guess, gains=rough_gains(patch, best.guess.setup))
+
+    @cached_property
+    def wide(self) -> Patch:
+        side = round(WIDE_PATCH_PX * self.patch.stated.coarsening)
+        return self.patch.recut(self.decoded, window=self.survey.area.around(self.patch.window.center, (side, side)))
+
+    def _sliced(self, thin: Judged, moving: Unknowns, listed: Setup | None = None) -> Hypothesis | None:
+        """With slices, if the specimen needs them. Given the `listed` board, also the right way up."""
+        if not self.thick and (self.thick is False or self.patch.few or not thickness.is_suspect(self.patch, thin)):
+            return None
+        _step("Looking for depth", 22)
+        patch, wide, moving = self.patch, self.wide, replace(moving, leds="none")
+        if not self._has_dark_detail:
+            # The thin model then bends the board to mimic depth, so only its orientation is kept.
+            move = move_between(listed or thin.guess.setup, thin.guess.setup)
+            setup = moved(listed or thin.guess.setup, Move(move.mirrored, move.rotation_deg))
+            guess = replace(thin.guess, setup=setup.with_microscope(defocus_um=thin.guess.setup.microscope.defocus_um))
+            patch, wide = (replace(one, inner=one.inner[one.lit[one.inner]]) for one in (patch, wide))
+            thin, moving = judged(patch, guess, Unknowns(), patch.inner), Unknowns(leds="none")
+        if not (best := thickness.sliced(patch, thin, wide, moving, self.engine, bool(self.thick))):
+            return None
+        found = best.guess
+        if listed:
+            _step("Finding the sign of the phase", 45)
+            found, self.grounds = thickness.right_way_up(patch, best, listed, moving, self.engine)
+        return replace(found, gains=rough_gains(patch, found.setup, thick=True))
+
+    @property
+    def _has_dark_detail(self) -> bool:
+        return bool((self.patch.detailed & ~self.patch.lit).sum() >= FEWEST_DARK)
 
     def with_board(self) -> Hypothesis:
         _step("Finding the board and the focus", 5)
         decoded, engine, stated = self.decoded, self.engine, self.patch.stated
-        moving = self.unknowns[0] if stated.multiplexed else replace(self.unknowns[0], pose=4, radius=True)
+        moving = self.unknowns[0] if self.patch.few else replace(self.unknowns[0], pose=4, radius=True)
         best, order, orders = self._rough_board(moving)
         _step("Checking the camera's response", 20)
         values = (
@@ -118,6 +172,9 @@ class _Calibrating:
         if values != stated.frames.values:
             self._look(stated.with_frames(values=values), best.guess.setup)
             best, order, orders = self._rough_board(moving)
+        if found := self._sliced(best, moving, order.listed):
+            self.order = order
+            return found
         found = best.guess
 
         _step("Refining the geometry and the pupil", 25)
@@ -125,9 +182,8 @@ class _Calibrating:
         if not patch.sparse:
             found = found if patch.few else verify.with_true_edge(patch, found, moving, engine)
             _step("Finding the sign of the phase", 35)
-            wide = self.survey.area.around(patch.window.center, (round(WIDE_PATCH_PX * stated.coarsening),) * 2)
             angles = illumination_na(found.setup, patch.point_um + 100)  # off centre, where the curvature shows too
-            found, self.grounds = sign.right_way_up(patch.recut(decoded, window=wide), found, order.listed, engine)
+            found, self.grounds = sign.right_way_up(self.wide, found, order.listed, engine)
             if not np.allclose(angles, illumination_na(found.setup, patch.point_um + 100)):
                 found = judged(patch, found, moving, patch.inner).guess
         _step("Finding the exposures", 47)
@@ -143,10 +199,22 @@ class _Calibrating:
         bright = board.bright_frames(self.decoded, self.survey, self.patch)
         return *board.rough_board(self.patch, bright, orders, moving, self.engine), orders
 
+    def _refined_slices(self, rough: Hypothesis, with_board: bool) -> Hypothesis:
+        """One fit on all frames, since each costs as much as dozens under the thin model."""
+        patch = self.patch
+        if not self._has_dark_detail:
+            return rough
+        unknowns = replace(self.unknowns[0], pose=4 * with_board, spacing=True, leds="none")
+        return judged(patch, rough, unknowns, patch.telling, (3, 9)).guess
+
     def checked(self, rough: Hypothesis, with_board: bool) -> Hypothesis:
         """Refined on all frames that tell anything. Then each kind of correction must earn its place."""
         _step("Refining on all frames", 52)
         patch, engine, stated = self.patch, self.engine, self.patch.stated.microscope
+        if patch.sparse:
+            return sparse.refined(patch, with_falloff(patch, rough, engine), with_board) if self.geometry else rough
+        if rough.slices:
+            return self._refined_slices(with_falloff(patch, rough, engine), with_board)
         # Where many LEDs light every frame, a move of the board only tilts the phase.
         moves = with_board and not (patch.stated.multiplexed and patch.lit[patch.telling].all())
         unknowns = replace(self.unknowns[1], pose=4 * moves, radius=moves and not patch.few)

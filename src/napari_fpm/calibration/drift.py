@@ -57,6 +57,8 @@ def with_hidden_drift(guess: Hypothesis, estimate: Estimate) -> Hypothesis:
         / 24**0.5
         * np.array([twice.imag, twice.real])
     )
-    setup = setup.with_microscope(defocus_um=microscope.defocus_um - depth_um / 2, aberrations_rad=terms.tolist())
+    setup = setup.with_microscope(
+        defocus_um=microscope.defocus_um - depth_um * microscope.medium_index / 2, aberrations_rad=terms.tolist()
+    )
     drift_x, drift_y = (guess.drift_px + pixels * along).tolist()
     return replace(guess, setup=setup, drift_px=(drift_x, drift_y))

@@ -25,10 +25,10 @@ STEP = 1.8  # a smaller factor is left to the fit, since this estimate's own err
 
 
 @torch.no_grad()
-def rough_gains(patch: Patch, setup: Setup, frames: np.ndarray | None = None) -> np.ndarray:
+def rough_gains(patch: Patch, setup: Setup, frames: np.ndarray | None = None, thick: bool = False) -> np.ndarray:
     """Ring by ring from the axis outwards, each frame's contrast over what the inner rings predict of it."""
     stated = np.array(patch.response.gains)
-    if patch.few:
+    if patch.few or thick:
         signal = patch.measured.signal[0].numpy() / bright_leds(setup)
         return stated * np.where(patch.lit, signal / np.median(signal[patch.lit]), 1).clip(0.5, 2)
     na, factors = illumination_na(setup, patch.point_um) / setup.microscope.objective_na, np.ones(len(stated))
@@ -58,14 +58,17 @@ def rough_gains(patch: Patch, setup: Setup, frames: np.ndarray | None = None) ->
     return stated * factors
 
 
+def cosines(patch: Patch, setup: Setup) -> np.ndarray:
+    """(frame,) of the angle of its LEDs, over that of the frame nearest the axis."""
+    frames, squares = setup.frame_of_led, (illumination_na(setup, patch.point_um) ** 2).sum(1)
+    cosine = np.sqrt(1 - np.bincount(frames, squares) / np.bincount(frames))
+    return cosine / cosine.max()
+
+
 def with_falloff(patch: Patch, guess: Hypothesis, engine: Engine) -> Hypothesis:
     """Oblique LEDs are dimmer, by about cos⁴. Weaker detail mimics that so well that a gradient hardly finds it."""
-    frames = guess.setup.frame_of_led
-    cosine = np.sqrt(
-        1 - np.bincount(frames, (illumination_na(guess.setup, patch.point_um) ** 2).sum(1)) / np.bincount(frames)
-    )
-    cosine /= cosine.max()
-    if patch.few:  # they cannot tell, so a board gets what physics suggests
+    cosine = cosines(patch, guess.setup)
+    if patch.few or guess.slices:  # they cannot tell, so a board gets what physics suggests
         return replace(guess, gains=guess.gains * cosine ** (FALLOFFS[1] * (not guess.setup.illumination.plane_waves)))
     trials = [replace(guess, gains=guess.gains * cosine**power) for power in FALLOFFS]
     errors = engine.map(lambda trial: judged(patch, trial, Unknowns(), patch.telling, ()).error, trials)

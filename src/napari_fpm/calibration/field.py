@@ -28,7 +28,7 @@ def over_the_field(
     patches: list[Patch], first: Hypothesis, unknowns: Unknowns, engine: Engine
 ) -> tuple[Hypothesis, tuple[LocalPupil, ...]]:
     """Refine on the other patches what was found on the first, and fit the trends through them all."""
-    if len(patches) == 1 or patches[0].few:
+    if len(patches) == 1 or patches[0].few or first.slices:
         return first, ()
     unknowns = replace(unknowns, pose=min(unknowns.pose, 2), radius=False)
     found = [first, *engine.map(partial(_refine_locally, first, unknowns), patches[1:])]
@@ -51,7 +51,7 @@ def over_the_field(
 def is_uneven(decoded: DecodedStack, patch: Patch, found: Hypothesis, engine: Engine) -> bool:
     """Whether the quarters of a patch are much better explained by a focus and a pupil's shift of their own."""
     (top, left, height, width), steps = patch.window, (3, 8)
-    if patch.few or patch.focus_known or min(height, width) < 2 * LEAST_QUARTER_PX:
+    if patch.few or found.slices or patch.focus_known or min(height, width) < 2 * LEAST_QUARTER_PX:
         return False
 
     def gain(corner: tuple[int, int]) -> float:

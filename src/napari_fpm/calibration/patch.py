@@ -19,13 +19,15 @@ from napari_fpm.methods import gradient
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.stages import solve
 from napari_fpm.model import geometry
-from napari_fpm.model.calibration import Response
+from napari_fpm.model.calibration import Response, Slices
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import Setup
+from napari_fpm.physics.grid import blur_px
 from napari_fpm.physics.imaging import Physics
+from napari_fpm.physics.multislice import Multislice
 from napari_fpm.physics.thin import ThinSample
 
-HELD_OUT_SHARE, HELD_OUT_PX = 0.1, 8
+HELD_OUT, SPARSE_HELD_OUT = (0.1, 8), (0.02, 2)  # the share of the pixels, and the side of its squares
 ROOM_TO_MOVE = 0.25  # pupil radii by which a fit may move an LED
 INNER_FRAMES = 29  # on a usual grid, the bright ones and a ring and a half of dark ones
 SPARSE_SMOOTHING = 1e-3  # the middle of the sparse methods' schedule
@@ -77,13 +79,20 @@ class Patch:
         used, variance = self.measured.used[0].numpy(), self.measured.variance[0].numpy()
         return np.union1d(self.inner, np.flatnonzero(self.detailed | used & (variance > 3 * variance[used].min())))
 
-    def physics(self, setup: Setup, frames: np.ndarray | None = None) -> Physics:
+    def physics(self, setup: Setup, frames: np.ndarray | None = None, slices: Slices | None = None) -> Physics:
         na = geometry.illumination_na(setup, self.point_um)
         na = na if frames is None else na[np.isin(setup.frame_of_led, frames)]
         room = np.abs(na) + ROOM_TO_MOVE * setup.microscope.objective_na
-        physics = ThinSample.at(
-            setup, self.window.shape, [self.point_um], room_na=room, coarsening=self.stated.coarsening
+        farthest_um = abs(geometry.defocus_um(setup, self.point_um)) + (slices.thickness_um / 2 if slices else 0)
+        physics: Physics = ThinSample.at(
+            setup,
+            self.window.shape,
+            [self.point_um],
+            blur_px(setup, farthest_um),
+            room,
+            coarsening=self.stated.coarsening,
         )
+        physics = Multislice.of(physics, slices.count, slices.spacing_um) if slices else physics
         return (physics if frames is None else physics.select(frames)).with_pupil(focus_known=self.focus_known)
 
     def objective(self, physics: Physics, gains: np.ndarray, frames: np.ndarray) -> Objective:
@@ -91,12 +100,14 @@ class Patch:
         gain = torch.tensor(gains, dtype=torch.float32)[None]
         return Objective(physics, replace(self._split[0], gain=gain.where(gain > 0, 1)).select(frames))
 
+    def held_out_errors(self, estimate: Estimate, frames: np.ndarray) -> torch.Tensor:
+        """(frame,) mean squared error of the pixels never seen."""
+        objective = Objective(estimate.physics, self._split[1].select(frames))
+        return objective.mean_squared_error(objective.checked(estimate))[0]
+
     def held_out_error(self, estimate: Estimate, frames: np.ndarray) -> float:
         """Geometric mean share of the frames' variance that is missed on pixels never seen; half from bright ones."""
-        objective = Objective(estimate.physics, self._split[1].select(frames))
-        share = (
-            objective.mean_squared_error(objective.checked(estimate)) / (self.measured.variance[:, frames] + 1e-9)
-        )[0]
+        share = self.held_out_errors(estimate, frames) / (self.measured.variance[0, frames] + 1e-9)
         lit = torch.from_numpy(self.lit[frames])
         return float(torch.stack([share[group].log().mean() for group in (lit, ~lit)]).nanmean().exp())
 
@@ -128,7 +139,7 @@ class Patch:
 
     @cached_property
     def _split(self) -> tuple[Measurements, Measurements]:
-        held = self.measured.held_out(HELD_OUT_SHARE, HELD_OUT_PX)
+        held = self.measured.held_out(*SPARSE_HELD_OUT if self.sparse else HELD_OUT)
         return self.measured.without(held), self.measured.without(~held)
 
 

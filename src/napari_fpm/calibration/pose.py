@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from napari_fpm.core.errors import FpmError
+from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.geometry import illumination_na, led_positions_mm, rotated
-from napari_fpm.model.setup import HalfBoard, LedTable, Setup
+from napari_fpm.model.setup import Frames, HalfBoard, LedTable, Setup
 
 
 class Move(NamedTuple):
@@ -63,6 +66,24 @@ def small_move(amounts: np.ndarray) -> Move:
     """From shift x, shift y, rotation in radians and log scale."""
     x, y, rotation, scale = map(float, np.pad(amounts, (0, 4 - len(amounts))))
     return Move(False, float(np.rad2deg(rotation)), float(np.exp(scale)), (x, y))
+
+
+def with_instrument(stated: Setup, instrument: Calibration, frames: Frames) -> Setup:
+    """The microscope as calibrated. Other LEDs of the same board are moved as the calibrated ones were."""
+    listed, found = instrument.stated, instrument.setup
+    if stated.frame_count == found.frame_count:
+        return found.replace(frames=frames)
+    move = move_between(listed, found)
+    off = illumination_na(found) - illumination_na(moved(listed, move))
+    if np.abs(off).max() > 0.25 * found.microscope.objective_na:
+        raise FpmError(
+            "That calibration changed the LEDs' order, so it cannot serve other LEDs. Put the order into its setup, "
+            "and calibrate again."
+        )
+    setup = moved(stated, move).replace(microscope=found.microscope, frames=frames)
+    apart, same = KDTree(illumination_na(listed)).query(illumination_na(stated))
+    corrections = (off[same] * (apart < 1e-3)[:, None]).round(6) + (setup.illumination.corrections_na or 0.0)
+    return setup.with_illumination(corrections_na=corrections.tolist()) if found.illumination.corrections_na else setup
 
 
 def motions(setup: Setup, point_um: np.ndarray) -> np.ndarray:

@@ -13,9 +13,10 @@ from napari_fpm.calibration.patch import SPARSE_SMOOTHING, Patch
 from napari_fpm.inverse import weighting
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.unknowns import Unknowns
-from napari_fpm.methods import gradient, stages
+from napari_fpm.methods import gradient, multislice, stages
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.wirtinger import as_absorber
+from napari_fpm.model.calibration import Slices
 from napari_fpm.model.setup import Setup
 from napari_fpm.physics.fourier import resized
 
@@ -30,6 +31,7 @@ class Hypothesis:
     setup: Setup
     gains: np.ndarray
     drift_px: tuple[float, float] = (0.0, 0.0)
+    slices: Slices | None = None
 
 
 class Judged(NamedTuple):
@@ -51,7 +53,9 @@ def solve(
 
     It starts from scratch, so that hypotheses compare fairly, unless it goes on `after` the fit that gave the guess.
     """
-    physics = patch.physics(guess.setup, frames).with_illumination(drift_px=torch.tensor([guess.drift_px]))
+    physics = patch.physics(guess.setup, frames, guess.slices).with_illumination(
+        drift_px=torch.tensor([guess.drift_px])
+    )
     objective = patch.objective(physics, guess.gains, frames)
     if patch.sparse:
         swept = stages.solve(gradient.SPARSE_WARM_UP, objective)
@@ -63,16 +67,20 @@ def solve(
             start = stages.starting_at(objective, resized(after.spectrum, physics.grid.spectrum))
             start = replace(start, haze=after.haze, squared_error=after.squared_error, stage=after.stage)
         else:
-            start = stages.solve(warm_up(patch, frames), objective)
+            start = stages.solve(warm_up(patch, guess, frames), objective)
         descent = gradient.Descent(
-            0, replace(unknowns, haze=True), partial(gradient.dense_priors, smoothing=1 if patch.few else SMOOTHING)
+            0,
+            replace(unknowns, haze=True),
+            partial(
+                gradient.dense_priors, smoothing=1 if patch.few else multislice.SMOOTHING if guess.slices else SMOOTHING
+            ),
         )
     return stages.solve([replace(descent, steps=count) for count in steps], objective, start) if steps else start
 
 
-def warm_up(patch: Patch, frames: np.ndarray) -> Sequence[stages.Stage]:
-    many = len(frames) > 1.5 * len(patch.inner)
-    return (stages.Inner(gradient.WARM_UP), Sweeps(2)) if many else gradient.WARM_UP
+def warm_up(patch: Patch, guess: Hypothesis, frames: np.ndarray) -> Sequence[stages.Stage]:
+    first = multislice.WARM_UP if guess.slices else gradient.WARM_UP
+    return (stages.Inner(first), Sweeps(1 if guess.slices else 2)) if len(frames) > 1.5 * len(patch.inner) else first
 
 
 def judged(
@@ -84,8 +92,13 @@ def judged(
     after: Estimate | None = None,
 ) -> Judged:
     """Refine the unknowns, and measure the error on held-out pixels."""
-    estimate, setup = solve(patch, guess, unknowns, frames, steps, after), guess.setup
-    before, after = patch.physics(setup, frames), estimate.physics
+    return interpreted(patch, guess, unknowns, frames, solve(patch, guess, unknowns, frames, steps, after))
+
+
+def interpreted(patch: Patch, guess: Hypothesis, unknowns: Unknowns, frames: np.ndarray, estimate: Estimate) -> Judged:
+    """The guess with what a fit found."""
+    setup = guess.setup
+    before, after = patch.physics(setup, frames, guess.slices), estimate.physics
     if unknowns.aberrations:
         change = float((after.pupil.aberrations - before.pupil.aberrations)[0, 0])
         terms = after.pupil.aberrations[0, 1 : max(unknowns.aberrations, 1 + len(setup.microscope.aberrations_rad))]
@@ -104,7 +117,7 @@ def judged(
         growth = float(
             (after.pupil.radius_na / before.pupil.radius_na - 1).clamp(-MOST_RADIUS_CHANGE, MOST_RADIUS_CHANGE)
         )
-        radius = min(setup.microscope.objective_na * (1 + growth), 0.99)
+        radius = min(setup.microscope.objective_na * (1 + growth), setup.microscope.largest_na)
         setup = pose.moved(setup, pose.small_move(amounts)).with_microscope(objective_na=radius)
     if unknowns.leds == "all":
         corrections = np.zeros((len(leds), 2)) + (setup.illumination.corrections_na or 0.0)
@@ -118,4 +131,7 @@ def judged(
         ratios = fitted[bright] / stated[bright]
         gains[frames] = fitted * (stated > 0) / (ratios[ratios > 0.6 * ratios.max()].mean() if bright.any() else 1)
     drift_x, drift_y = after.illumination.drift_px[0].tolist()
-    return Judged(patch.held_out_error(estimate, frames), Hypothesis(setup, gains, (drift_x, drift_y)), estimate)
+    slices = guess.slices and guess.slices.replace(spacing_um=abs(float(after.spacing_um)))  # type: ignore[arg-type]
+    return Judged(
+        patch.held_out_error(estimate, frames), Hypothesis(setup, gains, (drift_x, drift_y), slices), estimate
+    )

@@ -12,7 +12,7 @@ from napari_fpm.core.engine import Engine
 from napari_fpm.model.setup import Setup
 
 FOCUS_REACH = 6.0  # depths of field, λ / NA², on either side of the stated focus: ±315 µm at NA 0.1
-FOCUS_STEP = 0.4  # a gradient finds the rest
+FOCUS_STEP, SPARSE_FOCUS_STEP = 0.4, 0.7  # a gradient finds the rest
 CLEAR_WIN = 0.88  # of what is left unexplained
 LOW_ORDERS = 7  # Zernike terms up to spherical aberration
 
@@ -31,8 +31,9 @@ def focused(patch: Patch, setup: Setup, engine: Engine | None = None, reach: flo
     """Scan the whole range, since the misfit has false minima."""
     microscope = setup.microscope
     depth = microscope.depth_of_field_um
-    steps = sorted(range(-round(reach / FOCUS_STEP), round(reach / FOCUS_STEP) + 1), key=abs)
-    depths = np.clip(microscope.defocus_um + np.array(steps) * FOCUS_STEP * depth, -5000, 5000)
+    step = SPARSE_FOCUS_STEP if patch.sparse else FOCUS_STEP
+    steps = sorted(range(-round(reach / step), round(reach / step) + 1), key=abs)
+    depths = np.clip(microscope.defocus_um + np.array(steps) * step * depth, -5000, 5000)
     return best_of(patch, [setup.with_microscope(defocus_um=defocus) for defocus in depths], engine)
 
 
@@ -48,12 +49,10 @@ def walked(patch: Patch, setup: Setup, engine: Engine) -> Setup:
         return kept(best, focused(patch, best.setup, engine, FOCUS_REACH / 3)).setup
     best = kept(best, focused(patch, setup, engine))
     if patch.sparse:
-        best = kept(best, best_of(patch, other_orientations(best.setup), engine))
-        # Not the scale: smaller angles need less detail, which the cost of sparse frames would reward.
-        return kept(best, nudged_board(patch, best, engine, (0.2, 0.1, 0.05), 3)).setup
+        return kept(best, best_of(patch, other_orientations(best.setup), engine)).setup
     rivals = (focused(patch, other, engine) for other in other_orientations(best.setup))
     best = kept(best, min(rivals, key=lambda rival: rival.unexplained))
-    return nudged_pupil(patch, nudged_board(patch, best, engine, (0.25, 0.25, 0.12, 0.06, 0.03), 5), engine).setup
+    return nudged_pupil(patch, nudged_board(patch, best, engine, (0.25, 0.25, 0.12, 0.06, 0.03)), engine).setup
 
 
 def other_orientations(setup: Setup) -> list[Setup]:
@@ -61,16 +60,18 @@ def other_orientations(setup: Setup) -> list[Setup]:
     return [moved(setup, Move(mirrored, turn)) for mirrored, turn in ((True, 0), (True, 90), (False, 90))]
 
 
-def nudged_board(patch: Patch, start: Candidate, engine: Engine, amounts: tuple[float, ...], axes: int) -> Candidate:
-    """Along so many of: shift x and y, rotation, scale, and the pupil's radius."""
+def nudged_board(patch: Patch, start: Candidate, engine: Engine, amounts: tuple[float, ...]) -> Candidate:
+    """Along the shift x and y, rotation, scale, and the pupil's radius."""
     radius = start.setup.microscope.objective_na
 
     def change(axis: int, setup: Setup, amount: float) -> Setup:
         if axis == 4:
-            return setup.with_microscope(objective_na=min(setup.microscope.objective_na * (1 + amount / 2), 0.99))
+            return setup.with_microscope(
+                objective_na=min(setup.microscope.objective_na * (1 + amount / 2), setup.microscope.largest_na)
+            )
         return moved(setup, small_move(np.eye(4)[axis] * amount * (radius if axis < 2 else 0.4)))
 
-    return _walk(patch, start, [partial(change, axis) for axis in range(axes)], amounts, engine)
+    return _walk(patch, start, [partial(change, axis) for axis in range(5)], amounts, engine)
 
 
 def nudged_pupil(patch: Patch, start: Candidate, engine: Engine) -> Candidate:

@@ -17,6 +17,7 @@ from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import aimed, move_between
 from napari_fpm.calibration.refine import Hypothesis, judged, solve
 from napari_fpm.core.engine import Engine
+from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model.calibration import flipped
 from napari_fpm.model.geometry import curvature_per_um, illumination_na
@@ -37,8 +38,8 @@ def right_way_up(patch: Patch, guess: Hypothesis, stated: Setup, engine: Engine)
     """With the wave's curvature as found, if that clearly is not the board's."""
     setup, point = guess.setup, patch.point_um
     if setup.multiplexed:  # a wide source hardly shows its curvature
-        turn, grounds = _choose(stated, setup, 0.0, _glass(patch, guess))
-        setup = aimed(flipped(setup), -illumination_na(setup, point), point) if turn else setup
+        turn, grounds = choose(stated, setup, 0.0, _glass(patch, guess))
+        setup = turned(setup, point) if turn else setup
         return replace(guess, setup=setup.with_microscope(sign_known=grounds != "none")), grounds
     own, radius_um = curvature_per_um(setup), min(patch.window.shape) * setup.microscope.pixel_um / 2
     expected = own or USUAL_CURVATURE
@@ -69,7 +70,7 @@ def right_way_up(patch: Patch, guess: Hypothesis, stated: Setup, engine: Engine)
     likelihood = np.exp((errors[best] - np.interp(times, *np.array(sorted(errors.items())).T)) / TELLING)
     doubt = np.hypot(0.1 if own else 0.3, OWN_BOWL_RAD / bowl_rad)
     prior = (1 - BENT) * stats.norm.pdf(times, 1, doubt) + BENT * stats.norm.pdf(times, 1, np.hypot(doubt, 2))
-    turn, grounds = _choose(stated, setup, float(np.log((likelihood @ prior) / (likelihood @ prior[::-1]))), specimen)
+    turn, grounds = choose(stated, setup, float(np.log((likelihood @ prior) / (likelihood @ prior[::-1]))), specimen)
 
     side, angles = -1 if turn else 1, illumination_na(setup, point)
     plain, setup = side * bool(own), flipped(setup) if turn else setup
@@ -80,16 +81,21 @@ def right_way_up(patch: Patch, guess: Hypothesis, stated: Setup, engine: Engine)
     return replace(guess, setup=setup.with_microscope(sign_known=grounds != "none")), grounds
 
 
-def _choose(stated: Setup, found: Setup, by_wave: float, seen: glass.Glass | None) -> tuple[bool, Grounds]:
+def choose(stated: Setup, found: Setup, by_wave: float, seen: glass.Glass | None) -> tuple[bool, Grounds]:
     """Whether to turn the found board. `by_wave` is the logarithm of the odds that it is right way up."""
     move = move_between(stated, found)
-    turned = abs(move.rotation_deg) > 90
+    is_turned = abs(move.rotation_deg) > 90
     if stated.microscope.sign_known and not move.mirrored and abs(np.cos(np.deg2rad(move.rotation_deg))) > 0.7:
-        return turned, "stated"
+        return is_turned, "stated"
     by_specimen = np.sign(seen.height_rad) * np.log(SPECIMEN_ODDS) if seen and seen.one_sided else 0
     if abs(by_wave) > max(abs(by_specimen) * (by_wave * by_specimen < 0), np.log(SETTLING_ODDS)):
         return by_wave < 0, "wave"
-    return (bool(by_specimen < 0), "specimen") if by_specimen else (turned, "none")
+    return (bool(by_specimen < 0), "specimen") if by_specimen else (is_turned, "none")
+
+
+def turned(setup: Setup, point_um: np.ndarray) -> Setup:
+    """By 180°, with exactly the opposite angles at the point."""
+    return aimed(flipped(setup), -illumination_na(setup, point_um), point_um)
 
 
 def _curved(setup: Setup, curvature: float, point_um: np.ndarray) -> Setup:
@@ -100,8 +106,11 @@ def _curved(setup: Setup, curvature: float, point_um: np.ndarray) -> Setup:
 
 
 def _glass(patch: Patch, guess: Hypothesis) -> glass.Glass | None:
-    estimate, microscope = solve(patch, guess, Unknowns(), patch.inner, steps=(8, 24)), guess.setup.microscope
-    resolution_px = microscope.resolution_px
+    return glass_in(solve(patch, guess, Unknowns(), patch.inner, steps=(6, 20)), guess.setup)
+
+
+def glass_in(estimate: Estimate, setup: Setup) -> glass.Glass | None:
+    resolution_px = setup.microscope.resolution_px
     upsampling = math.ceil(glass.SAMPLES / resolution_px)
     field = estimate.physics.render(estimate.spectrum * estimate.physics.measured_band(), upsampling)[0].numpy()
     return glass.in_picture(np.abs(field) ** 2, unwrapped_phase(field), resolution_px * upsampling)

@@ -16,9 +16,7 @@ from napari_fpm.model import layouts
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import Setup
 
-# A correction must leave at most this share of the error, which itself is measured to about 1%. Sparse frames fit
-# almost any geometry, so there it must win clearly.
-WORTHWHILE, CLEARLY_WORTHWHILE = 0.97, 0.85
+WORTHWHILE = 0.97  # of the error, that a correction may leave at most. That is measured to about 1%
 LEAST_MOVE_PX = 0.25  # smaller moves of single LEDs only make up for the coarse pixels of the patch's own spectrum
 EDGE_WIDTHS = 0.06, 0.12  # in pupil radii
 STOP_DIRECTIONS, STOP_OFFSET = 6, 0.17  # the starts of a second stop, in pupil radii from the axis
@@ -38,14 +36,14 @@ def enriched(patch: Patch, found: Hypothesis, unknowns: Unknowns, extras: list[U
         return continued(first, unknowns)
     everything = replace(extras[-1], drift=any(some.drift for some in extras))
     plain, richest = engine.map(partial(continued, first), [unknowns, everything])
-    if richest.error > _margin(patch) * plain.error:
+    if richest.error > WORTHWHILE * plain.error:
         return plain
     plain, *richer = engine.map(partial(continued, plain, steps=MANY_MORE_STEPS), [unknowns, *extras])
     step_na, before = max(plain.estimate.physics.grid.step_na), illumination_na(plain.guess.setup)
     for some, outcome in sorted(zip(extras, richer, strict=True), key=lambda pair: pair[1].error):
         leds = np.isin(found.setup.frame_of_led, patch.telling)
         moves = np.hypot(*(illumination_na(outcome.guess.setup) - before)[leds].T)
-        if outcome.error < _margin(patch) * plain.error and (
+        if outcome.error < WORTHWHILE * plain.error and (
             some.leds != "all" or np.median(moves) > LEAST_MOVE_PX * step_na
         ):
             return continued(outcome, some, MANY_MORE_STEPS)
@@ -61,7 +59,7 @@ def pruned(
 ) -> Hypothesis:
     """With each correction undone that is not worthwhile."""
     doubted, trials = [*undoings], [found, *(undo(found) for undo in undoings)]
-    for steps, needed in ((), PLAIN_TO_SEE), (STEPS, 1 / _margin(patch)):
+    for steps, needed in ((), PLAIN_TO_SEE), (STEPS, 1 / WORTHWHILE):
         whole, *undone = engine.map(partial(judged, patch, unknowns=Unknowns(), frames=frames, steps=steps), trials)
         close = [outcome.error <= needed * whole.error or (patch.few and not steps) for outcome in undone]
         doubted, trials = [*compress(doubted, close)], [found, *compress(trials[1:], close)]
@@ -86,11 +84,9 @@ def with_true_edge(patch: Patch, found: Hypothesis, unknowns: Unknowns, engine: 
         for x, y in layouts.rings([STOP_DIRECTIONS], [STOP_OFFSET * radius], [0]).tolist():
             # Without the stop, the fit took the cat's eye for a smaller pupil around its middle.
             setup = moved(sharp.guess.setup, Move(shift=(x / 4, y / 4)))
-            stopped.append(setup.with_microscope(stop_offset_na=(x, y), objective_na=min(1.03 * radius, 0.99)))
+            stopped.append(
+                setup.with_microscope(stop_offset_na=(x, y), objective_na=min(1.03 * radius, microscope.largest_na))
+            )
         others += best_of(stopped)
     best = min(others, key=lambda outcome: outcome.error)
     return best.guess if best.error < WORTHWHILE * sharp.error else sharp.guess
-
-
-def _margin(patch: Patch) -> float:
-    return CLEARLY_WORTHWHILE if patch.sparse else WORTHWHILE

@@ -103,7 +103,7 @@ class WeakObject:
         microscope, (x, y, angle, scale, size, depth, *terms) = setup.microscope, values
         radius = microscope.objective_na * math.exp(size)
         setup = setup.with_microscope(
-            defocus_um=float(np.clip(depth * microscope.wavelength_um / radius**2, -5e3, 5e3))
+            defocus_um=float(np.clip(depth * microscope.depth_of_field_um / math.exp(2 * size), -5e3, 5e3))
         )
         if not board:
             return setup
@@ -112,7 +112,9 @@ class WeakObject:
         move = Move(mirrored, math.degrees(angle), math.exp(scale + size))
         slopes = move.scale * rotated(tangents(illumination_na(setup, self._point_um)), mirrored, move.rotation_deg)
         setup = aimed(moved(setup, move), sines(slopes + np.array([x, y]) * radius), self._point_um)
-        return setup.with_microscope(objective_na=min(radius, 0.99), aberrations_rad=aberrations.tolist())
+        return setup.with_microscope(
+            objective_na=min(radius, microscope.largest_na), aberrations_rad=aberrations.tolist()
+        )
 
     def _misfit(self, setup: Setup, slopes: Tensor, values: Tensor, count: int) -> Tensor:
         """(trial,) share of the frames' power outside the plane, for (trial, unknown) values."""
@@ -124,7 +126,7 @@ class WeakObject:
 
         def wavefront(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
             r2 = x * x + y * y
-            radians = -np.pi * depth * r2 * (1 + radius**2 / 4 * r2)
+            radians = -np.pi * depth * r2 * (1 + (radius / setup.microscope.medium_index) ** 2 / 4 * r2)
             if any(term.any() or term.requires_grad for term in terms):
                 radians = radians + 6**0.5 * (terms[0] * 2 * x * y + terms[1] * (x * x - y * y))
                 radians = (

@@ -64,7 +64,7 @@ class Wanted(NamedTuple):
 
     spectrum: bool = True
     pupil: bool = False
-    leds: bool = False  # their angles, the drift, and the pupil's radius
+    geometry: bool = False  # the LEDs' angles, the drift, the pupil's radius and the slices' spacing
 
 
 @dataclass(frozen=True)
@@ -80,14 +80,16 @@ class Derivatives:
     na: Tensor
     drift_px: Tensor
     radius_na: Tensor
+    spacing_um: Tensor
     lighting: Tensor  # the curvature along each pixel of the pupil
 
     def by(self, parameters: Sequence[Tensor], estimate: Estimate) -> tuple[Tensor, ...]:
         """The chain rule: the gradient by parameters from which `estimate` was computed under autograd."""
         lights, pupil = estimate.physics.illumination, estimate.physics.pupil
-        outputs = estimate.spectrum, pupil.transfer, estimate.gain, estimate.haze, lights.na, lights.drift_px
-        pairs = zip((*outputs, pupil.radius_na), (getattr(self, f.name) for f in fields(self)[2:-1]), strict=True)
-        live, seeds = zip(*(pair for pair in pairs if pair[0].requires_grad), strict=True)
+        outputs: tuple = estimate.spectrum, pupil.transfer, estimate.gain, estimate.haze, lights.na, lights.drift_px
+        outputs = (*outputs, pupil.radius_na, estimate.physics.spacing_um)
+        pairs = zip(outputs, (getattr(self, field.name) for field in fields(self)[2:-1]), strict=True)
+        live, seeds = zip(*(pair for pair in pairs if pair[0] is not None and pair[0].requires_grad), strict=True)
         return torch.autograd.grad(live, parameters, seeds)
 
 

@@ -18,6 +18,7 @@ from napari_fpm.inverse.unknowns import Parameters, Unknowns, slow_waves
 from napari_fpm.physics.fourier import per_layer, phasor
 
 SAMPLE = "spectrum", "slow_phase"  # differentiated by hand, since their pictures are large; the rest by autograd
+GEOMETRY = {"drift", "radius", "pose", "leds", "spacing"}
 
 
 def fit(objective: Objective, start: Estimate, unknowns: Unknowns, steps: int, tolerance: float = 0.0) -> Estimates:
@@ -64,13 +65,11 @@ class ScaledProblem:
         field = torch.fft.ifft2(spectrum, norm="forward")
         if "slow_phase" in change:
             # Slowly varying phase multiplies the field, which no scaling of single Fourier pixels can imitate.
-            slow = per_layer(phasor(self.waves[0] @ change["slow_phase"] @ self.waves[1].T), field)
+            slow = phasor(self.waves[0] @ change["slow_phase"] @ self.waves[1].T)
             spectrum = torch.fft.fft2(field.mul_(slow), norm="forward")
         with torch.enable_grad():
             estimate = replace(self.parameters.microscope(traced), spectrum=spectrum)
-            wanted = Wanted(
-                pupil="aberrations" in traced, leds=bool({"drift", "radius", "pose", "leds"} & traced.keys())
-            )
+            wanted = Wanted(pupil="aberrations" in traced, geometry=bool(GEOMETRY & traced.keys()))
             found = self.objective.differentiate(estimate, wanted)
             gradients = dict(zip(traced, found.by(list(traced.values()), estimate), strict=True)) if traced else {}
 
@@ -85,8 +84,8 @@ class ScaledProblem:
         value, by_field = value + sum(penalties), reduce(Tensor.add_, by_sample).mul_(self.curved)
         if "slow_phase" in change:
             by_field += torch.fft.ifft2(found.spectrum)
-            by_slow = field.conj_physical_().mul_(by_field).imag.reshape(len(x), -1, *field.shape[-2:])
-            gradients["slow_phase"] = (self.waves[0].T @ by_slow.contiguous() @ self.waves[1]).sum(1)
+            by_slow = field.conj_physical_().mul_(by_field).imag
+            gradients["slow_phase"] = self.waves[0].T @ by_slow.contiguous() @ self.waves[1]
             gradients["spectrum"] = torch.view_as_real(torch.fft.fft2(by_field.mul_(slow.conj_physical_())))
         else:
             gradients["spectrum"] = torch.view_as_real(torch.fft.fft2(by_field).add_(found.spectrum))

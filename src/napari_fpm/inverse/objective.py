@@ -22,7 +22,6 @@ from napari_fpm.inverse.priors import Prior
 from napari_fpm.physics.imaging import Physics
 from napari_fpm.physics.thin import ThinSample
 
-LEDS_AT_ONCE = 40  # bounds the memory of autograd
 MANY_LEDS = 4  # bright ones in a frame, whose errors at the pupil's edge then even out
 
 
@@ -67,7 +66,10 @@ class Objective:
         """(tile, frame, y, x) amplitudes, as the measurements hold them."""
         if self.fused:
             return driver.predict(self.measurements, estimate)
-        return torch.cat([_amplitudes(estimate.select(n), self.measurements.select(n)) for n in self._chunks], 1)
+        predicted = torch.empty_like(self.measurements.signed)
+        for chunk in self.physics.chunks():
+            predicted[:, chunk] = _amplitudes(estimate.select(chunk), self.measurements.select(chunk))
+        return predicted
 
     def checked(self, estimate: Estimate) -> Estimate:
         """The estimate with its errors measured afresh."""
@@ -82,60 +84,42 @@ class Objective:
         power = (estimate.weight * self.measurements.power * self.measurements.pixels).sum(1)
         return ((estimate.weight * estimate.squared_error).sum(1) / power.clamp(min=1e-30)).sqrt()
 
-    @property
-    def _chunks(self) -> list[np.ndarray]:
-        lights = self.physics.illumination
-        return np.array_split(
-            np.arange(lights.frame_count), min(-(-len(lights.moments) // LEDS_AT_ONCE), lights.frame_count)
-        )
-
     def _by_autograd(self, estimate: Estimate, wanted: Wanted) -> Derivatives:
-        physics, misfits, squares = estimate.physics, [], []
+        physics, chunks = estimate.physics, self.physics.chunks()
         pupil, lights, lighting = physics.pupil, physics.illumination, torch.zeros_like(physics.pupil.correction.real)
-        inputs = (
-            estimate.spectrum,
-            pupil.correction,
-            estimate.gain,
-            estimate.haze,
-            lights.na,
-            lights.drift_px,
-            pupil.radius_na,
-        )
-        needed = wanted.spectrum, wanted.pupil, *[wanted.spectrum] * 2, *[wanted.leds] * 3
-        leaves = [tensor.detach().requires_grad_(bool(need)) for tensor, need in zip(inputs, needed, strict=True)]
-        spectrum, correction, gain, haze, na, drift_px, radius_na = leaves
-        for chunk in self._chunks:
+        misfit, squares = torch.zeros_like(pupil.radius_na), torch.zeros_like(estimate.gain)
+        spacing_um = torch.zeros_like(misfit) if physics.spacing_um is None else physics.spacing_um
+        inputs = estimate.spectrum, pupil.correction, estimate.gain, estimate.haze
+        geometry = lights.na, lights.drift_px, pupil.radius_na, spacing_um
+        needed = wanted.spectrum, wanted.pupil, *[wanted.spectrum] * 2, *[wanted.geometry] * 4
+        leaves = [
+            one.detach().requires_grad_(bool(need)) for one, need in zip((*inputs, *geometry), needed, strict=True)
+        ]
+        spectrum, correction, gain, haze, na, drift_px, radius_na, spacing_um = leaves
+        for chunk in chunks:
             with torch.enable_grad():
-                traced = physics.with_illumination(na=na, drift_px=drift_px)
+                traced = replace(physics.with_illumination(na=na, drift_px=drift_px), spacing_um=spacing_um)
                 traced = traced.with_pupil(correction=correction, radius_na=radius_na)
                 some, measured = (
                     replace(estimate, physics=traced, spectrum=spectrum, gain=gain, haze=haze),
                     self.measurements,
                 )
-                some, measured = (some.select(chunk), measured.select(chunk)) if self._chunks[1:] else (some, measured)
+                some, measured = (some.select(chunk), measured.select(chunk)) if chunks[1:] else (some, measured)
                 waves = some.physics.pupil_waves(spectrum)
                 predicted = _amplitudes(some, measured, waves)
-                misfit = (some.weight * self.loss(predicted, measured, some.limit)).sum(1) / math.prod(
-                    physics.grid.cell
-                )
+                part = (some.weight * self.loss(predicted, measured, some.limit)).sum(1) / math.prod(physics.grid.cell)
                 if wanted.spectrum:
-                    misfit.sum().backward()
-            misfits.append(misfit.detach())
-            squares.append(amplitude_error(predicted.detach(), measured).square().sum((2, 3)))
+                    part.sum().backward()
+            misfit += part.detach()
+            squares[:, chunk] = amplitude_error(predicted.detach(), measured).square().sum((2, 3))
             if wanted.pupil:
                 weights = (some.weight * some.gain.detach())[:, some.physics.illumination.frame_of_led, None, None]
-                lighting += (2 * weights * waves.detach().abs().square()).sum(1)
+                lighting += (2 * weights * torch.view_as_real(waves.detach()).square().sum(-1)).sum(1)
         by_spectrum, by_correction, *others = (
             torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves
         )
-        found = (
-            torch.stack(misfits).sum(0),
-            torch.cat(squares, 1),
-            by_spectrum,
-            by_correction / pupil.known.conj(),
-            *others,
-        )
-        return Derivatives(*found, lighting / (pupil.transfer.abs().square() + 1e-20))
+        found = [misfit, squares, by_spectrum, by_correction / pupil.known.conj(), *others]
+        return Derivatives(*found, lighting / (pupil.transfer.abs().square() + 1e-20))  # type: ignore[call-arg]
 
 
 def _amplitudes(estimate: Estimate, measured: Measurements, waves: Tensor | None = None) -> Tensor:

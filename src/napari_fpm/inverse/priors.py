@@ -74,7 +74,7 @@ class FlatGlass(Prior):
         coarse = filtered(sample, self._rows, self._columns).requires_grad_()
         here = coarse[..., :-1, :-1].conj()
         slopes = (coarse[..., 1:, :-1] * here).imag ** 2 + (coarse[..., :-1, 1:] * here).imag ** 2
-        value = (self._weight * slopes).flatten(1).mean(1)
+        value = (self._weight * slopes).flatten(1).sum(1) / slopes.shape[-2:].numel()
         return value.detach(), filtered(torch.autograd.grad(value.sum(), coarse)[0], self._rows.T, self._columns.T)
 
     def stiffness(self, y: Tensor, x: Tensor) -> Tensor:
@@ -87,7 +87,8 @@ def total_variation(image: Tensor, knee: float, weight: Tensor | float = 1.0) ->
     down, right = image[..., 1:, :-1] - image[..., :-1, :-1], image[..., :-1, 1:] - image[..., :-1, :-1]
     parts = [torch.view_as_real(step) if image.is_complex() else step[..., None] for step in (down, right)]
     size = reduce(torch.add, parts[0].square().addcmul_(parts[1], parts[1]).unbind(-1)).add_(knee**2).sqrt_()
-    value, share = weight * (size.flatten(1).mean(1) - knee), weight * size.new_ones(len(size)) / size[0].numel()
+    share = weight * size.new_ones(len(size)) / size.shape[-2:].numel()  # layers add up
+    value = share * size[0].numel() * (size.flatten(1).mean(1) - knee)
     inverse = torch.div(share.view(-1, *[1] * (image.ndim - 1)), size, out=size).to(image.dtype)
     gradient = torch.zeros_like(image)
     gradient[..., 1:, :-1] = down.mul_(inverse)

@@ -31,6 +31,7 @@ class Unknowns:
     drift: bool = False
     pose: int = 0  # how many of the board's `Illumination.motions`
     radius: bool = False  # of the pupil
+    spacing: bool = False  # of a thick sample's slices
     leds: Literal["none", "edge", "all"] = "edge"  # which move alone. The edge is too delicate to know in advance
 
 
@@ -72,6 +73,7 @@ class Parameters:
             "drift": (unknowns.drift, self._drift),
             "stop": (unknowns.aberrations and start.physics.pupil.stop_na is not None, self._stop),
             "radius": (unknowns.radius, self._radius),
+            "spacing": (unknowns.spacing and start.physics.layers > 1, self._spacing),
             "pose": (unknowns.pose, self._pose),
             "leds": (unknowns.leds == "all" or (unknowns.leds == "edge" and self._alone_on_edge.any()), self._leds),
         }
@@ -90,6 +92,8 @@ class Parameters:
         haze = torch.maximum(self.start.haze + change.get("haze", 0), -0.9 * self.measured.floor)
         if "drift" in change:
             physics = physics.with_illumination(drift_px=physics.illumination.drift_px + change["drift"])
+        if "spacing" in change:
+            physics = replace(physics, spacing_um=physics.spacing_um + change["spacing"][:, 0])  # type: ignore[operator]
         # LEDs on the edge ride with it and sit out joint moves: their steep response would block both.
         if "radius" in change:
             na = na * (1 + on_edge * (change["radius"] / pupil.radius_na[:, None])[..., None])
@@ -107,7 +111,7 @@ class Parameters:
         start = self.start
         # A frame under its noise floor constrains the field only weakly.
         above_floor = (self.signal / self.measured.power.clamp(min=1e-20)).clamp(min=0.3)
-        stiffness = self.physics.redundancy(start.weight * start.gain * above_floor) + 0.05
+        stiffness = self.physics.redundancy(start.weight * start.gain * above_floor) * self.physics.layers**0.5 + 0.05
         stiffness = stiffness if self.objective.damping is None else stiffness + 2 * self.objective.damping
         stiffness = stiffness + self._of_priors(*(torch.arange(n) - n // 2 for n in self.physics.grid.spectrum))
         return Block(torch.stack([per_layer(stiffness.rsqrt(), start.spectrum).expand_as(start.spectrum)] * 2, -1))
@@ -122,7 +126,9 @@ class Parameters:
         errors = torch.where(lit, self.objective.mean_squared_error(self.start), torch.inf)
         shading = errors.sort(1).values.gather(1, (lit.sum(1, keepdim=True) - 1) // 2)
         taper = (cycles > 0) * (1 - cycles / (self.slow_cycles + 1)).clamp(min=0).sqrt()
-        return _block(stiffness, SHADING * shading[..., None], taper)
+        layers = self.start.spectrum.shape[:-2]
+        stiffness = per_layer(stiffness * self.physics.layers**0.5, self.start.spectrum).expand(*layers, -1, -1)
+        return _block(stiffness, per_layer(SHADING * shading[..., None], stiffness), taper)
 
     def _phase_contrast(self, cycles: Tensor) -> Tensor:
         """The bright frames' stiffness: from defocus, and where only one of a wave's two orders passes the pupil."""
@@ -131,7 +137,9 @@ class Parameters:
         light = (self.start.weight * self.signal)[:, lights.frame_of_led] * self.shares * physics.bright
         na, radius = lights.na[:, leds, :, None, None].abs(), physics.pupil.objective_na
         y, x = cycles[:, None] * grid.step_na[0], cycles * grid.step_na[1]
-        blur = (np.pi / grid.wavelength_um * physics.pupil.aberrations[:, :1, None, None] * (x**2 + y**2)).sin() ** 2
+        blur = (
+            np.pi / grid.wavelength_um / grid.index * physics.pupil.aberrations[:, :1, None, None] * (x**2 + y**2)
+        ).sin() ** 2
         one_order = torch.hypot(na[:, :, 0] + x, na[:, :, 1] + y) > radius
         return (light[:, leds, None, None] * torch.where(one_order, 0.25, blur)).sum(1)
 
@@ -176,6 +184,13 @@ class Parameters:
     def _radius(self) -> Block:
         inside = self._per_led * ~self.physics.on_edge
         return _block(0.15 * inside.sum(1, keepdim=True), free=inside.any(1, keepdim=True))
+
+    def _spacing(self) -> Block:
+        physics, lights = self.physics, self.physics.illumination
+        shifts = (
+            np.pi / physics.grid.wavelength_um * physics.pupil.objective_na * self.noise.new_tensor(lights.obliquity)
+        )
+        return _block(0.012 * physics.layers**2 * (self.scattered * shifts**2).sum(1, keepdim=True))
 
     def _stop(self) -> Block:
         stiffness = self.scattered.sum(1, keepdim=True).expand(-1, 2) / self.physics.pupil.objective_na**2

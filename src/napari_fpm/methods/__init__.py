@@ -51,6 +51,7 @@ METHODS = {
     "auto": Method("gradient.auto_stages", options.AutoOptions, Cost(0.25, 3e-8, 1.5e-6, 60)),
     "epie": Method("epie.stages", options.EpieOptions, Cost(0.1, 4e-8, 2e-7, 14)),
     "gradient": Method("gradient.stages", options.GradientOptions, Cost(0.5, 3e-7, 6e-6, 120)),
+    "multislice": Method("multislice.stages", options.MultisliceOptions, Cost(1, 1.2e-6, 2e-6, 7)),
     "cdip-lo": Method(
         "cdip.learned_and_optimized", options.CdipOptions, Cost(2, 2e-6, 2e-5, 60), "cdip", fits_network=True
     ),
@@ -70,4 +71,5 @@ def make_options(method: str, settings: Mapping[str, Any]) -> Options:
         return model(**settings)
     except ValidationError as error:
         first = error.errors()[0]
-        raise FpmError(f"Option {first['loc'][0]} = {first['input']}: {first['msg']}.") from None
+        which = f"Option {first['loc'][0]} = {first['input']}" if first["loc"] else f"The options of {method}"
+        raise FpmError(f"{which}: {first['msg'].removeprefix('Value error, ')}.") from None

@@ -43,7 +43,7 @@ UNTRAINED_STEPS, UNTRAINED_RATE = 200, 1e-3
 
 
 def learned(options: LearnedOptions, sparse: bool) -> list[Stage]:
-    return [rough, partial(_correct, options, PASSES), lambda objective, estimate: iter([objective.checked(estimate)])]
+    return [rough, partial(correct, options, PASSES), lambda objective, estimate: iter([objective.checked(estimate)])]
 
 
 def optimized(options: Options, sparse: bool) -> list[Stage]:
@@ -60,7 +60,7 @@ def learned_and_optimized(options: CdipOptions, sparse: bool) -> list[Stage]:
         # Sparse frames hardly hold slow phase, and a long gradient stage loses it. So the network keeps stepping in.
         stages: list[Stage] = [rough]
         for count, least, steps in ROUNDS:
-            stages += [partial(_correct, options, count), *gradient.easing([(least, steps)])]
+            stages += [partial(correct, options, count), *gradient.easing([(least, steps)])]
         return [*stages, partial(_correct_and_fit, options, 1), _finish]
     polish = gradient.rounds(options.replace(iterations=None), gradient.QUICK) if options.polish else []
     return [rough, partial(_correct_and_fit, options, PASSES if sparse else DENSE_PASSES), *polish]
@@ -88,7 +88,7 @@ def passes(
             drawn = shown.corrected(network)
 
 
-def _correct(options: LearnedOptions, count: int, objective: Objective, estimate: Estimate) -> Estimates:
+def correct(options: LearnedOptions, count: int, objective: Objective, estimate: Estimate) -> Estimates:
     """The result keeps the errors from before the last pass, so total variation follows the noise, not the network."""
     network = trained_network("cdip", options.weights, objective.physics.device)
     for shown in passes(network, objective, estimate, count):
@@ -116,7 +116,7 @@ def _fit_weights(
     """Adam on the network's weights, the defocus and the astigmatism, against every frame of one tile."""
     physics, pupil = shown.estimate.physics, shown.estimate.physics.pupil
     terms = torch.zeros_like(pupil.aberrations[:, :3], requires_grad=True)  # in depths of field, and radians
-    depth_um = physics.grid.wavelength_um / pupil.objective_na**2
+    depth_um = physics.grid.index * physics.grid.wavelength_um / pupil.objective_na**2
     units = terms.new_tensor([depth_um * (not pupil.focus_known), 1, 1])
     parameters, rates = [*network.parameters(), terms], (rate, PUPIL_RATE_RAD * options.recover_pupil)
     groups = [{"params": parameters[:-1]}, {"params": [terms]}]

@@ -46,7 +46,7 @@ def with_slopes(objective: Objective, flat: Estimate) -> Estimate:
     y = torch.fft.fftfreq(grid.cell[0], grid.pixel_um, device=physics.device)[:, None]
     x = torch.fft.rfftfreq(grid.cell[1], grid.pixel_um, device=physics.device)
     # Out of focus, each frame shows the sample moved sideways.
-    moved = 2 * np.pi * (physics.pupil.aberrations[:, 0, None, None] * na)[..., None, None]
+    moved = 2 * np.pi * (physics.pupil.aberrations[:, 0, None, None] / grid.index * na)[..., None, None]
     spectra = spectra.mul_(phasor(moved[:, :, 0] * x)).mul_(phasor(moved[:, :, 1] * y))
     along_x, along_y = torch.einsum("tfk,tfyx->ktyx", na.to(spectra.dtype), spectra)
     total, finest = (
@@ -59,4 +59,6 @@ def with_slopes(objective: Objective, flat: Estimate) -> Estimate:
     )
     phase = torch.fft.irfft2(phase * torch.exp(-squared / finest**2), grid.cell)
     fine = to_field(resized(to_spectrum(phase), grid.spectrum)).real
-    return replace(flat, spectrum=to_spectrum(to_field(flat.spectrum) * per_layer(phasor(fine), flat.spectrum)))
+    return replace(
+        flat, spectrum=to_spectrum(to_field(flat.spectrum) * per_layer(phasor(fine / physics.layers), flat.spectrum))
+    )

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from napari_fpm.methods import METHODS, Method, make_options
-from napari_fpm.methods.options import Options
+from napari_fpm.methods.options import MultisliceOptions, Options
+from napari_fpm.model.calibration import MOST_SLICES, Calibration, Slices
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import Setup
 from napari_fpm.networks.weight_files import Family, read_card, weights_path
@@ -25,6 +28,23 @@ class Choice:
     @property
     def stages(self) -> list["Stage"]:
         return METHODS[self.method].stages(self.options, self.sparse)
+
+    @property
+    def thick(self) -> bool | None:
+        """Whether the specimen is solved in slices; None leaves it to the frames."""
+        return None if self.method == "auto" and not self.focus_known else self.method == "multislice"
+
+    def slicing(self, found: Calibration) -> Calibration:
+        """With the slices that this method takes, and the user's own count and range."""
+        if self.thick is False or not isinstance(self.options, MultisliceOptions):
+            return found if self.thick is None else found.replace(slices=None)
+        optics, first, last = found.setup.microscope, self.options.first_um, self.options.last_um
+        known = found.slices or Slices(count=3, spacing_um=optics.depth_of_field_um / 2)
+        if first is None or last is None:
+            first, *_, last = known.depths_um(optics.defocus_um)
+        count = self.options.slice_count or int(np.clip(round((last - first) / known.spacing_um) + 1, 2, MOST_SLICES))
+        slices = Slices(count=count, spacing_um=(last - first) / (count - 1))
+        return found.replace(setup=found.setup.with_microscope(defocus_um=(first + last) / 2), slices=slices)
 
     @property
     def fits_network(self) -> bool:
@@ -51,6 +71,7 @@ class Choice:
 
 def choose(setup: Setup, method: str, settings: Mapping[str, Any], focus_by_hand: bool, calibrate: bool) -> Choice:
     sparse = coverage(setup).sparse
+    make_options(method, settings)
     if method == "auto" and sparse:
         method = "gradient" if read_card(weights_path("cdip", None), "cdip").mismatch(setup) else "cdip-lo"
     options = make_options(method, settings)

@@ -79,7 +79,7 @@ def sweep(objective: Objective, estimate: Estimate, groups: list[np.ndarray], st
     Gives sums over the frames, each from before its update.
     """
     physics = estimate.physics
-    steps = -step[:, None] / (2 * estimate.gain * step.new_tensor(_crowding(physics)))
+    steps = -step[:, None] / (2 * physics.layers * estimate.gain * step.new_tensor(_crowding(physics)))
     if objective.fused:
         order = np.concatenate(groups)
         return driver.visit(objective.measurements, estimate, Wanted(pupil=True), estimate.spectrum, order, steps)

@@ -1,9 +1,9 @@
 """Each method's settings. The widget's form and the command's help are made from these, without loading torch."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from napari_fpm.model.setup import Model
 
@@ -36,6 +36,30 @@ class GradientOptions(Options):
     start: Literal["bright-field", "epie", "auto", "cdip-l", "cdip-lo", "dmftn"] = Field(
         "epie", description="The estimate to start from"
     )
+
+
+class MultisliceOptions(Options):
+    """For thick specimens: slices through the depth, and a picture with all of them in focus."""
+
+    slice_count: int | None = Field(
+        None, ge=2, le=64, description="Number of slices; found from the frames if left out"
+    )
+    first_um: float | None = Field(
+        None, ge=-5000, le=5000, description="z of the lowest slice, in µm; found if left out"
+    )
+    last_um: float | None = Field(
+        None, ge=-5000, le=5000, description="z of the highest slice, in µm; found if left out"
+    )
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if (
+            (self.first_um is None) != (self.last_um is None)
+            or (self.first_um or 0) > (self.last_um or 0)
+            or (self.first_um is not None and self.first_um == self.last_um)
+        ):
+            raise ValueError("give both first_um and last_um, the first below the last, or neither")
+        return self
 
 
 class LearnedOptions(Options):

@@ -37,11 +37,15 @@ class Inner:
     """Runs stages on the innermost frames alone. They hold the slow phase and the pupil, and need a small spectrum."""
 
     stages: Sequence[Stage]
+    most: int | None = None  # frames; of more, an even choice is taken
 
     def __call__(self, objective: Objective, estimate: Estimate) -> Estimates:
         physics, lights = objective.physics, objective.physics.illumination
         enough = np.sort(lights.obliquity[lights.frame_of_led])[:FEWEST_INNER][-1]
         frames = np.flatnonzero(lights.obliquity <= max(INNER_REACH * physics.pupil.objective_na, enough))
+        if self.most and len(frames) > self.most:
+            outwards = frames[np.argsort(lights.obliquity[frames], kind="stable")]
+            frames = np.sort(outwards[np.linspace(0, len(frames) - 1, self.most).round().astype(int)])
         narrow = replace(
             objective, physics=physics.narrowed(frames), measurements=objective.measurements.select(frames)
         )

@@ -8,6 +8,7 @@ from napari_fpm.core.region import Region
 from napari_fpm.model.geometry import curvature_per_um
 from napari_fpm.model.setup import Model, Pair, Setup
 
+MOST_SLICES = 24  # unless the user asks for more
 UNSETTLED_TURN = (
     "Neither the wave nor the specimen tells this board from one turned by 180°, which would negate the phase. "
     "If cells come out with negative phase, flip it."
@@ -28,6 +29,20 @@ class LocalPupil(Model):
     change: tuple[float, ...]  # from the setup's defocus (µm) and Zernike terms (radians) at that point
 
 
+class Slices(Model):
+    """Evenly spaced planes through a thick specimen. The setup's defocus is the z of their middle."""
+
+    count: int
+    spacing_um: float
+
+    @property
+    def thickness_um(self) -> float:
+        return (self.count - 1) * self.spacing_um
+
+    def depths_um(self, middle_um: float) -> tuple[float, ...]:
+        return tuple(round(middle_um - self.thickness_um / 2 + n * self.spacing_um, 6) for n in range(self.count))
+
+
 class Origin(Model):
     """Tells the frames that a calibration came from, wherever they are stored."""
 
@@ -42,6 +57,7 @@ class Calibration(Model):
     pupils: tuple[LocalPupil, ...] = ()
     drift_px: Pair = (0.0, 0.0)  # of the sample, from the first frame to the last
     uneven: bool = False  # the pupil changes within a usual tile, so tiles must be small
+    slices: Slices | None = None  # if one plane cannot explain the frames
     corrections: tuple[str, ...] = ()  # in plain words
     warnings: tuple[str, ...] = ()
     turn_settled: bool = True  # False if the frames fit the board turned by 180° just as well

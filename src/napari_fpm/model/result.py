@@ -5,8 +5,9 @@ from base64 import b64decode, b64encode
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
+import dask.array as da
 import numpy as np
 
 from napari_fpm.core.region import Region
@@ -32,7 +33,7 @@ class Layout(Model):
     pixel_um: float
     times: int = 1
     colours: tuple[str, ...] = ()
-    defocus_um: tuple[float, ...] = ()  # as set by hand; several make a z axis
+    defocus_um: tuple[float, ...] = ()  # as set by hand, or of a thick specimen's slices; several make a z axis
 
     @property
     def channels(self) -> list[str]:
@@ -75,6 +76,7 @@ class TileResidual(Model):
     aberrations: tuple[float, ...]  # defocus in µm, then Zernike terms in radians
     # Of the bright and the dark frames' detail, the share that is mispredicted on held-out pixels, noise aside.
     unexplained: tuple[float | None, float | None] = (None, None)
+    sliced: bool = False
     doubt: str = ""  # why the tile should be distrusted, if it should
 
 
@@ -108,13 +110,41 @@ class GlassRecord(Model):
 
     @staticmethod
     def pack(mask: np.ndarray) -> str:
-        return b64encode(zlib.compress(np.packbits(mask).tobytes())).decode()
+        return _packed(np.packbits(mask))
 
     @property
     def mask(self) -> np.ndarray:
         count = self.shape[0] * self.shape[1]
-        bits = np.frombuffer(zlib.decompressobj().decompress(b64decode(self.packed), count // 8 + 1), np.uint8)
+        bits = _unpacked(self.packed, count // 8 + 1)
         return np.unpackbits(bits, count=count).reshape(self.shape).astype(bool)
+
+
+class DepthRecord(Model):
+    """Each point's z, in 255 steps between two depths."""
+
+    block_px: float  # side of the map's pixels, in the result's
+    shape: tuple[int, int]
+    range_um: tuple[float, float]
+    packed: str  # a byte a pixel, compressed, in base64
+
+    @classmethod
+    def of(cls, depth_um: np.ndarray, block_px: float) -> Self:
+        low, high = float(depth_um.min()), float(depth_um.max())
+        steps = np.rint(255 * (depth_um - low) / max(high - low, 1e-9)).astype(np.uint8)
+        return cls(block_px=block_px, shape=steps.shape, range_um=(low, high), packed=_packed(steps))
+
+    @property
+    def depth_um(self) -> np.ndarray:
+        steps = _unpacked(self.packed, self.shape[0] * self.shape[1]).reshape(self.shape)
+        return (self.range_um[0] + steps / 255 * (self.range_um[1] - self.range_um[0])).astype(np.float32)
+
+
+def _packed(values: np.ndarray) -> str:
+    return b64encode(zlib.compress(values.tobytes())).decode()
+
+
+def _unpacked(text: str, count: int) -> np.ndarray:
+    return np.frombuffer(zlib.decompressobj().decompress(b64decode(text), count), np.uint8)
 
 
 class PlaneRecord(Model):
@@ -122,6 +152,7 @@ class PlaneRecord(Model):
     calibration: Calibration
     residual: Residual
     glass: GlassRecord | None = None  # without any, the phase's zero is its median
+    depth: DepthRecord | None = None  # of a thick specimen; with slices along z, the first holds it
 
 
 class Record(Model):
@@ -173,6 +204,20 @@ class Result:
         return self.channel(1)[0]
 
     @property
+    def depth_um(self) -> Any:
+        """Each point's z in µm, with the axes of an all-in-focus `phase`. None unless the specimen was solved in slices."""
+        layout, found = self.layout, {entry.plane[:2]: entry.depth for entry in self.record.planes if entry.depth}
+        if not found:
+            return None
+        shape, outer = layout.region.scaled(layout.upsampling).shape, (layout.times, len(layout.colours) or 1)
+        maps = [
+            _enlarged(found[at], shape) if at in found else da.full(shape, np.nan, dtype="f4")
+            for at in np.ndindex(outer)
+        ]
+        depths = da.stack(maps).reshape(*(size for size in outer if size > 1), *shape)
+        return depths if self.path else depths.compute()
+
+    @property
     def calibration(self) -> Calibration:
         """Of the first colour and time; `record.planes` has them all."""
         return self.record.planes[0].calibration
@@ -190,3 +235,13 @@ class Result:
         count = len(self.layout.colours)
         which = slice(channel * count, (channel + 1) * count) if count else channel
         return [level[:, which] if self.layout.times > 1 else level[which] for level in self.levels]
+
+
+def _enlarged(record: DepthRecord, shape: tuple[int, int]) -> da.Array:
+    blocks = record.depth_um
+
+    def part(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return blocks[np.ix_(*((at / record.block_px).astype(int) for at in (rows, columns)))]
+
+    rows, columns = (da.arange(side, chunks=1024) for side in shape)
+    return da.blockwise(part, "yx", rows, "y", columns, "x", meta=blocks[:0, :0])

@@ -43,9 +43,12 @@ def _plausible_height(height_mm: float) -> float:
 
 class Microscope(Model):
     wavelength_um: float = Field(description="Centre wavelength of the LEDs, in µm")
-    objective_na: float = Field(gt=0.005, lt=1, description="Numerical aperture of the objective")
+    objective_na: float = Field(gt=0.005, lt=2, description="Numerical aperture of the objective")
     magnification: float = Field(gt=0, le=1000, description="From sample to camera, relay lenses included")
     camera_pixel_um: float = Field(description="Pixel pitch on the sensor after any binning, in µm")
+    medium_index: float = Field(
+        1.0, ge=1, le=2, description="Refractive index in which depths are measured, and above the NA"
+    )
     defocus_um: float = Field(0.0, ge=-5000, le=5000, description="Defocus at the centre of the field, in µm")
     focus_tilt_um_per_mm: Pair = Field((0.0, 0.0), description="Change of defocus along x and y, in µm per mm")
     aberrations_rad: tuple[float, ...] = Field(
@@ -72,6 +75,18 @@ class Microscope(Model):
     def _check_pixel(cls, value: float) -> float:
         return _plausible(value, 0.2, 200, "µm", {"nm": 1e-3, "metres": 1e6, "mm": 1e3})
 
+    @model_validator(mode="after")
+    def _check_immersion(self) -> Self:
+        if self.objective_na >= self.medium_index:
+            raise ValueError(
+                f"objective_na = {self.objective_na:g} needs a medium_index above it; give that of the immersion medium"
+            )
+        return self
+
+    @property
+    def largest_na(self) -> float:
+        return 0.99 * self.medium_index
+
     @property
     def pixel_um(self) -> float:
         """A camera pixel's size on the sample."""
@@ -84,7 +99,7 @@ class Microscope(Model):
 
     @property
     def depth_of_field_um(self) -> float:
-        return self.wavelength_um / self.objective_na**2
+        return self.medium_index * self.wavelength_um / self.objective_na**2
 
 
 class Board(Model):

@@ -24,6 +24,7 @@ class TileFit:
     pupil: np.ndarray
     unexplained: np.ndarray  # of held-out pixels, in bright and in dark frames
     detail: np.ndarray  # the variance that `unexplained` is a share of
+    sliced: np.ndarray  # whether it was solved as a thick specimen
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,14 @@ class Checkpoints:
     def has(self, tile: Region) -> bool:
         return self._path(tile, "npy").exists()
 
-    def save(self, tile: Region, image: np.ndarray, fit: TileFit) -> None:
+    def at_depth(self, number: int) -> "Checkpoints":
+        """Of one slice of a thick specimen. A tile's slices are saved before the tile itself."""
+        return Checkpoints(self.folder / f"slice-{number}")
+
+    def save(self, tile: Region, image: np.ndarray, fit: TileFit, depth_um: np.ndarray | None = None) -> None:
+        if depth_um is not None:
+            with atomically(self._path(tile, "depth.npy"), durable=True) as file:
+                np.save(file, depth_um)
         with atomically(self._path(tile, "npz"), durable=True) as file:
             np.savez(file, **asdict(fit))
         with atomically(self._path(tile, "npy"), durable=True) as file:  # last, as it marks the tile done
@@ -42,6 +50,10 @@ class Checkpoints:
     def image(self, tile: Region) -> np.ndarray:
         """Intensity and unwrapped phase, (2, y, x), mapped from the file."""
         return np.load(self._path(tile, "npy"), mmap_mode="r")
+
+    def depth_um(self, tile: Region) -> np.ndarray:
+        """(y, x) on the camera's pixels."""
+        return np.load(self._path(tile, "depth.npy"))
 
     def fit(self, tile: Region) -> TileFit:
         with np.load(self._path(tile, "npz")) as arrays:

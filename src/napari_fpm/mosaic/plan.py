@@ -10,7 +10,7 @@ from napari_fpm.core.region import Region
 from napari_fpm.physics.grid import BORDER_PX, coarse_side, fft_size
 
 # The cell and the overlap. Larger tiles hold slow phase better, but leave the cache and vary more in focus.
-USUAL, SMALL = (320, 24), (96, 16)
+USUAL, SMALL, THICK = (320, 24), (96, 16), (256, 8)
 MORE_BORDER_PX = 8  # the pupil's sharp edge carries light far sideways, and a narrow border bends the slow phase
 MOST_CAMERA_PX = 720  # along a tile of oversampled frames, which are read before they are coarsened
 LONE_TILE_BORDER_PX = 4  # more still, since it costs little where there is one tile
@@ -63,13 +63,22 @@ class TilePlan:
 
 
 def plan_tiles(
-    region: Region, upsampling: int, blur_px: float, binning: int = 1, small: bool = False, coarsening: float = 1.0
+    region: Region,
+    upsampling: int,
+    blur_px: float,
+    binning: int = 1,
+    small: bool = False,
+    coarsening: float = 1.0,
+    thick: bool = False,
 ) -> TilePlan:
     """`blur_px` is in camera pixels, and the constants above are in those of the solver."""
-    (cell_px, overlap), blur = SMALL if small else USUAL, round(blur_px / coarsening)
-    overlap, border = overlap + blur, BORDER_PX + MORE_BORDER_PX + blur
+    (cell_px, overlap), blur = SMALL if small else THICK if thick else USUAL, round(blur_px / coarsening)
+    more = 0 if thick else MORE_BORDER_PX  # the blur of a thick specimen's farthest slice is border enough
+    overlap, border = overlap + blur, BORDER_PX + more + blur
     # A strong blur needs larger tiles, or nothing would be left between the overlaps.
-    largest = max(min(cell_px / binning**0.5, MOST_CAMERA_PX / coarsening), (3 if small else 4) * overlap + 2 * border)
+    largest = max(
+        min(cell_px / binning**0.5, MOST_CAMERA_PX / coarsening), (3 if small or thick else 4) * overlap + 2 * border
+    )
     windows, starts = [], []
     for first, length in (region.top, region.height), (region.left, region.width):
         side, ways = coarse_side(length, coarsening), []
@@ -80,7 +89,7 @@ def plan_tiles(
         _, count, window = min(ways)
         windows.append(window)
         starts.append(tuple(np.linspace(first, first + length - window, count).round().astype(int).tolist()))
-    blur += MORE_BORDER_PX + LONE_TILE_BORDER_PX * (len(starts[0]) == len(starts[1]) == 1)
+    blur += more + LONE_TILE_BORDER_PX * (len(starts[0]) == len(starts[1]) == 1)
     return TilePlan(
         region, (windows[0], windows[1]), starts[0], starts[1], upsampling, blur * coarsening, binning, coarsening
     )

@@ -1,8 +1,9 @@
 """The task that solves a batch of tiles and checkpoints them."""
 
+import itertools
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from napari_fpm.core.region import Region
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.inverse.objective import Objective
-from napari_fpm.methods import stages
+from napari_fpm.methods import multislice, stages
 from napari_fpm.methods.choice import Choice
 from napari_fpm.methods.devices import exclusive, pick_device
 from napari_fpm.model import geometry
@@ -29,10 +30,15 @@ from napari_fpm.model.result import Plane
 from napari_fpm.mosaic import verdict
 from napari_fpm.mosaic.checkpoints import Checkpoints, TileFit
 from napari_fpm.mosaic.plan import TilePlan
+from napari_fpm.physics.fourier import per_layer
+from napari_fpm.physics.multislice import Multislice
 from napari_fpm.physics.thin import ThinSample
 from napari_fpm.physics.unwrap import unwrapped_phase
 
-PREVIEW_EVERY_S = 0.3
+PREVIEW_EVERY_S, PREVIEW_SHARE = 0.3, 0.2  # and at most this share of the time
+THICK = (
+    0.02  # of the bright frames' detail; a tile in which the thin model misses more gets slices, if others need them
+)
 GPU_BYTES_PER_FRAME = 14  # of each camera pixel: the measurements, their masks, and their copies
 GPU_BYTES_PER_PIXEL = 7000  # spectra, L-BFGS history, and autograd over a few frames
 LARGEST_BATCH = 64
@@ -78,13 +84,14 @@ class TileSolver:
     checkpoints: Checkpoints
     choice: Choice
     device: str  # a name, so that each of a cluster's workers picks its own
+    with_slices: bool = False  # save each slice too
     watched: Region | None = None  # the tile whose progress is shown
     threads: int = 1  # that read and save the tiles of one batch
 
     def batch_size(self, at_once: int) -> int:
         """One tile fills a CPU core's cache; a GPU takes as many as fit, unless each needs its own network."""
         device = pick_device(self.device)
-        if device.type == "cpu" or self.choice.fits_network:
+        if device.type == "cpu" or self.choice.fits_network or self.calibration.slices:
             return 1
         free = torch.cuda.mem_get_info()[0] if device.type == "cuda" else torch.mps.recommended_max_memory()
         per_tile = (GPU_BYTES_PER_FRAME * self.decoded.store.count + GPU_BYTES_PER_PIXEL) * self.plan.samples
@@ -107,29 +114,52 @@ class TileSolver:
 
     @torch.no_grad()
     def _solve(self, batch: list[Region]) -> None:
-        device, shown = pick_device(self.device), -np.inf
+        device, slices = pick_device(self.device), self.calibration.slices
         with exclusive(device):
             objective = tile_objective(self.decoded, self.calibration, batch, self.plan, device, self.threads)
             objective = replace(objective, physics=objective.physics.with_pupil(focus_known=self.choice.focus_known))
             objective, judges = verdict.set_aside(objective, self.choice.sparse)
-            for step, estimate in enumerate(stages.run(self.choice.stages, objective), 1):
-                if self.watched in batch:
-                    n = batch.index(self.watched)
-                    progress.report(Convergence(step, estimate.stage, float(objective.residual(estimate)[n])))
-                    if time.monotonic() - shown > PREVIEW_EVERY_S:
-                        image, pupil = _image(self._field(estimate, n)), _pupils(estimate)[n].cpu().numpy()
-                        progress.report(TilePreview(self.plane, self.plan.in_result(batch[n]), image, pupil))
-                        shown = time.monotonic()
-            fits = _fits(objective, judges, estimate)
+            steps = itertools.count(1)
+            if not self.choice.thick:
+                estimate = self._watched(self.choice.stages, objective, batch, steps)
+                fits = _fits(objective, judges, estimate)
+            if slices and (self.choice.thick or fits[0].unexplained[0] > THICK):
+                objective = replace(
+                    objective, physics=Multislice.of(objective.physics, slices.count, slices.spacing_um)
+                )
+                options = self.choice.options if self.choice.thick else self.choice.options.replace(iterations=None)
+                estimate = self._watched(multislice.stages(options, False), objective, batch, steps)
+                fits = _fits(objective, judges, estimate)
             # What a prior draws beyond the measured frequencies is its own invention.
             band = estimate.physics.measured_band(0.5, objective.measurements.used)
-            estimate = replace(estimate, spectrum=estimate.spectrum * band)
-            fields = [self._field(estimate, n) for n in range(len(batch))]
-        solved = list(zip(batch, fields, fits, strict=True))
-        _each(lambda one: self.checkpoints.save(one[0], _image(one[1]), one[2]), solved, self.threads)
+            estimate = replace(estimate, spectrum=estimate.spectrum * per_layer(band, estimate.spectrum))
+            fields = [self._layers(estimate, n) for n in range(len(batch))]
+            depths = multislice.depth_map(estimate).cpu().numpy() if slices else [None] * len(batch)
+        _each(lambda one: self._save(*one), list(zip(batch, fields, fits, depths, strict=True)), self.threads)
 
-    def _field(self, estimate: Estimate, n: int) -> np.ndarray:
-        return estimate.physics.render(estimate.spectrum[n : n + 1], self.plan.upsampling)[0].cpu().numpy()
+    def _watched(
+        self, method: list[stages.Stage], objective: Objective, batch: list[Region], steps: Iterator[int]
+    ) -> Estimate:
+        shown = -np.inf
+        for estimate in stages.run(method, objective):
+            if self.watched in batch:
+                n = batch.index(self.watched)
+                progress.report(Convergence(next(steps), estimate.stage, float(objective.residual(estimate)[n])))
+                if (started := time.monotonic()) > shown:
+                    image, pupil = _image(self._layers(estimate, n)), _pupils(estimate)[n].cpu().numpy()
+                    progress.report(TilePreview(self.plane, self.plan.in_result(batch[n]), image, pupil))
+                    shown = time.monotonic() + max(PREVIEW_EVERY_S, (time.monotonic() - started) / PREVIEW_SHARE)
+        return estimate
+
+    def _layers(self, estimate: Estimate, n: int) -> np.ndarray:
+        """(layer, y, x) of one tile."""
+        field = ThinSample.render(estimate.physics, estimate.spectrum[n : n + 1], self.plan.upsampling)  # type: ignore[arg-type]
+        return field.reshape(-1, *field.shape[-2:]).cpu().numpy()
+
+    def _save(self, tile: Region, layers: np.ndarray, fit: TileFit, depth_um: np.ndarray | None) -> None:
+        for number, layer in enumerate(layers if self.with_slices else ()):
+            self.checkpoints.at_depth(number).save(tile, _image(layer[None]), fit)
+        self.checkpoints.save(tile, _image(layers), fit, depth_um)
 
 
 def _each(function: Callable, items: Sequence, threads: int) -> list:
@@ -149,14 +179,16 @@ def _fits(objective: Objective, judges: verdict.Judges, estimate: Estimate) -> l
         *(measured.background + estimate.haze, saturated, measured.black),
         *(physics.pupil.all_aberrations(), _pupils(estimate)),
         *verdict.unexplained(objective, estimate, judges),
+        torch.tensor([physics.layers > 1] * len(bright)),
     )
     return [TileFit(*tile) for tile in zip(*(part.cpu().numpy() for part in parts), strict=True)]
 
 
-def _image(field: np.ndarray) -> np.ndarray:
-    if not np.isfinite(field).all():
+def _image(layers: np.ndarray) -> np.ndarray:
+    """Each layer is unwrapped alone, which is far safer than unwrapping their sum."""
+    if not np.isfinite(layers).all():
         raise FpmError("the solver diverged")
-    return np.stack([field.real**2 + field.imag**2, unwrapped_phase(field)])
+    return np.stack([(layers.real**2 + layers.imag**2).prod(0), sum(map(unwrapped_phase, layers))])
 
 
 def _pupils(estimate: Estimate) -> torch.Tensor:

@@ -47,8 +47,12 @@ def unexplained(fitted: Objective, estimate: Estimate, judges: Judges) -> tuple[
     # Bright frames' photon noise is up to twice the least error. Sparse frames are fitted below the camera's noise.
     camera = fitted.measurements.floor.amin(1, keepdim=True) / (2 * FLOOR_IN_NOISES) ** 2
     noise, (frames, judged, held) = 2 * error.amin(1, keepdim=True).maximum(camera), judges
-    measured, physics, estimate = judged.measurements, judged.physics, estimate.select(frames)
-    noise = noise.maximum(1.2 * measured.grain) if physics.illumination.multiplexed else noise
+    measured, estimate = judged.measurements, estimate.select(frames)
+    judged, physics = replace(judged, physics=estimate.physics), judged.physics
+    if physics.illumination.multiplexed:
+        noise = 1.2 * measured.grain
+    elif physics.bright.float().mean() > 0.8:  # without dark frames, even the least error may be all the model's
+        noise = noise.minimum(3 * measured.grain)
     valid, held = measured.signed.abs().sign_(), held.float()
     missed, detail = (
         _fine(part, valid) for part in (amplitude_error(judged.predict(estimate), measured), measured.amplitude)

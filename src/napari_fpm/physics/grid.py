@@ -27,7 +27,7 @@ def coarse_side(camera_px: int, coarsening: float) -> int:
 
 def blur_px(setup: Setup, defocus_um: float) -> float:
     """Radius of the defocus blur in camera pixels: how far light moves sideways into or out of a tile."""
-    return abs(defocus_um) * setup.microscope.objective_na / setup.microscope.pixel_um
+    return abs(defocus_um) * setup.microscope.objective_na / setup.microscope.medium_index / setup.microscope.pixel_um
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Grid:
     spectrum: Shape  # Fourier pixels of the object, zero frequency at shape // 2
     pixel_um: float
     wavelength_um: float
+    index: float  # of the medium
     edge_na: float  # width of the aperture's edge: a Fourier pixel, unless the objective's is softer
 
     @classmethod
@@ -59,7 +60,18 @@ class Grid:
         box = 2 * np.ceil((microscope.objective_na + edge / 2) / step + 0.5).astype(int) + 1
         binning = math.ceil(2 * microscope.objective_na * pixel / wavelength)
         binning = next(n for n in sorted((1, 3, *FFT_SIZES)) if n >= binning and (n * cell >= box).all())
-        return cls(window, coarsening, _shape(cell), binning, _shape(box), (0, 0), pixel, wavelength, edge).holding(na)
+        return cls(
+            window,
+            coarsening,
+            _shape(cell),
+            binning,
+            _shape(box),
+            (0, 0),
+            pixel,
+            wavelength,
+            microscope.medium_index,
+            edge,
+        ).holding(na)
 
     def holding(self, na: np.ndarray) -> Self:
         """With the smallest spectrum that has room for these (..., xy) angles."""
@@ -101,6 +113,11 @@ class Grid:
     def first_sample_px(self) -> float:
         """Where the first sample of a camera pixel lies, from that pixel's centre."""
         return (1 / self.binning - 1) / 2
+
+    def radians_per_um(self, squared_na: torch.Tensor) -> torch.Tensor:
+        """By which a plane wave falls behind the axial one as it travels along the axis."""
+        axial = (self.index**2 - squared_na).clamp(min=1e-6).sqrt()
+        return -2 * np.pi / self.wavelength_um * squared_na / (self.index + axial)
 
     def box_na(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         """NA of the box's rows as a column, and of its columns as a row."""

@@ -24,6 +24,8 @@ from napari_fpm.physics.grid import Grid, Shape, blur_px
 from napari_fpm.physics.illumination import Illumination
 from napari_fpm.physics.pupil import Pupil
 
+LEDS_AT_ONCE = 40
+
 
 @dataclass(frozen=True)
 class Physics(ABC):
@@ -31,6 +33,7 @@ class Physics(ABC):
 
     illumination: Illumination
     pupil: Pupil
+    spacing_um: Tensor | None = None  # (tile,) between the layers of a thick sample
 
     @abstractmethod
     def exit_waves(self, spectrum: Tensor) -> Tensor:
@@ -84,6 +87,15 @@ class Physics(ABC):
     @property
     def device(self) -> torch.device:
         return self.illumination.na.device
+
+    @property
+    def layers(self) -> int:
+        return 1
+
+    def chunks(self) -> list[np.ndarray]:
+        """The frames, in groups small enough for autograd's memory."""
+        count = self.illumination.frame_count
+        return np.array_split(np.arange(count), min(-(-len(self.illumination.moments) // LEDS_AT_ONCE), count))
 
     def with_pupil(self, **changes: Any) -> Self:
         return replace(self, pupil=replace(self.pupil, **changes))
@@ -153,10 +165,10 @@ class Physics(ABC):
         picked = torch.view_as_real(spectrum.flatten(1)).gather(1, indices.flatten(1)[..., None].expand(-1, -1, 2))
         return torch.view_as_complex(picked).view(indices.shape)
 
-    def curvature(self, shape: tuple[int, ...], first_px: Pair | None = None) -> Tensor:
+    def curvature(self, shape: tuple[int, ...], first_px: Pair | None = None, share: float = 1.0) -> Tensor:
         """(y, x) phasor of the incident wave's curvature, over the cell sampled at `shape` from `first_px` on."""
         y, x = self.grid.positions_um(shape, self.device, first_px or (self.grid.first_sample_px,) * 2)
-        scale = np.pi * self.illumination.curvature_per_um / self.grid.wavelength_um
+        scale = share * np.pi * self.illumination.curvature_per_um / self.grid.wavelength_um
         return phasor(scale * y**2) * phasor(scale * x**2)
 
     @cached_property

@@ -1,6 +1,6 @@
 """The objective's pupil: a disc with a soft edge, defocus, and Zernike aberrations.
 
-P(f) = aperture(f) · stop(f) · exp(i [2π d (sqrt(1/λ² − f²) − 1/λ) + Σ a_j Z_j(f λ / NA)])
+P(f) = aperture(f) · stop(f) · exp(i [2π d (sqrt(n²/λ² − f²) − n/λ) + Σ a_j Z_j(f λ / NA)])
        · correction(f)
 """
 
@@ -106,6 +106,6 @@ def zernike(noll: int, x: np.ndarray, y: np.ndarray) -> np.ndarray:
 @lru_cache(maxsize=16)
 def _wavefront_basis(grid: Grid, objective_na: float, terms: int, device: torch.device) -> Tensor:
     y, x = np.broadcast_arrays(*(axis.numpy() for axis in grid.box_na(torch.device("cpu"))))
-    maps = [2 * np.pi / grid.wavelength_um * (np.sqrt(np.maximum(1 - np.hypot(x, y, dtype=float) ** 2, 0)) - 1)]
+    maps = [grid.radians_per_um(torch.from_numpy(x**2 + y**2).clamp(max=grid.index**2)).numpy()]
     maps += [zernike(FIRST_NOLL + k, x / objective_na, y / objective_na) for k in range(terms - 1)]
     return torch.tensor(np.array(maps), dtype=torch.float32, device=device)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from napari_fpm.io.failures import some
+from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import PlaneRecord
 from napari_fpm.mosaic.checkpoints import TileFit
 
@@ -68,6 +69,8 @@ def _about_slow_phase(plane: PlaneRecord) -> str:
     glass, shares = plane.glass, [tile.unexplained[0] or 0 for tile in plane.residual.by_tile]
     if glass and glass.roughness_rad > ROUGH_GLASS_RAD:
         return f"Distrust heights and masses: before levelling, the glass varied by {glass.roughness_rad:.2f} rad."
+    if glass and glass.far_share > FAR_FROM_GLASS and not coverage(plane.calibration.setup).oblique:
+        return "Distrust the height of wide features: no bright-field LED is oblique, and there is little glass nearby."
     if (not glass or glass.far_share > FAR_FROM_GLASS) and np.median(shares) > UNEXPLAINED_FAR_FROM_GLASS:
         return (
             "Distrust the height of wide features: much of the field has no empty glass nearby, and the bright frames "

@@ -34,6 +34,7 @@ def summarize(fits: Mapping[Region, TileFit], used: np.ndarray) -> Residual:
                 dark=ratio(used & ~bright[n], n),
                 aberrations=fit.aberrations.astype(float).round(3).tolist(),
                 unexplained=[round(float(share), 4) if np.isfinite(share) else None for share in shares[n]],
+                sliced=bool(fit.sliced),
                 doubt=tile_doubt(fit, shares[n], used),
             )
             for n, (tile, fit) in enumerate(fits.items())

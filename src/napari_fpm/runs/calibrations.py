@@ -18,13 +18,20 @@ DIGEST_PX = 16
 
 
 def calibration_of(
-    stack: Stack, decoded: DecodedStack, earlier: Calibration | None, check: bool, saved: Path, threads: int
+    stack: Stack,
+    decoded: DecodedStack,
+    earlier: Calibration | None,
+    check: bool,
+    saved: Path,
+    threads: int,
+    thick: bool | None,
 ) -> Calibration:
     """`earlier` as it is, if it came from these frames. Otherwise a new one, `saved` so that a resumed run agrees."""
-    if earlier and earlier.origin and earlier.origin in ("any", _origin(stack, decoded, earlier.origin)):
+    enough = earlier and earlier.setup.frame_count == len(stack.frames) and (earlier.slices or not thick)
+    if earlier and enough and earlier.origin and earlier.origin in ("any", _origin(stack, decoded, earlier.origin)):
         return earlier
     if not saved.exists():
-        found = calibrate(decoded, require_setup(stack), Engine(threads), check, earlier)
+        found = calibrate(decoded, require_setup(stack), Engine(threads), check, earlier, thick)
         with atomically(saved, durable=True) as file:
             file.write(found.replace(origin=_origin(stack, decoded)).model_dump_json().encode())
     return Calibration.model_validate_json(saved.read_bytes())

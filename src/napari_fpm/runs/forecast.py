@@ -13,6 +13,7 @@ from napari_fpm.core.errors import FpmError
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
 from napari_fpm.methods import METHODS, Cost
+from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import Layout
 from napari_fpm.progress import Event
@@ -24,8 +25,13 @@ TILE_PX, BORDER_PX, OVERLAP_PX = 280, 18, 25  # of a usual tile plan
 TILE_OVERHEAD = 1.25  # of the scratch files, from that overlap
 FURTHER_THREAD = 0.8  # of the first one's worth in solving tiles; in calibration, half of that
 CALIBRATION_S, CALIBRATION_S_PER_LED, CALIBRATION_S_PER_PATCH = 4.0, 0.014, 0.9
+SLOW_CALIBRATION = 3.0  # times that, for sparse frames or a thick specimen
 READING_S_PER_PIXEL = 6e-9
 SPARSE_GRADIENT = Cost(2.0, 2.6e-6, 2e-5)  # it takes many more steps there
+USUAL_SLICES, SLICES_PER_FRAME = (
+    5,
+    10.0,
+)  # the second: slices of a spectrum as large as the frame that cost as much as it
 LEAST_LESSON_S = 1.0  # shorter work is mostly overhead
 
 
@@ -35,6 +41,10 @@ class Forecast(Event):
     seconds: float
     scratch_bytes: int
     calibration_seconds: float  # of `seconds`
+
+    @property
+    def solving_seconds(self) -> float:
+        return self.seconds - self.calibration_seconds
 
     @property
     def result_bytes(self) -> int:
@@ -52,7 +62,9 @@ class Forecast(Event):
         )
 
 
-def forecast(job: Job, upsampling: int | None = None) -> Forecast:
+def forecast(job: Job, upsampling: int | None = None, thick: Calibration | None = None) -> Forecast:
+    """`thick` holds the slices, once calibration has found them."""
+    slices = thick and thick.slices
     setups = [require_setup(stack) for stack in job.series[0]]
     upsampling = upsampling or max(coverage(setup).upsampling for setup in setups)
     if upsampling > LARGEST_UPSAMPLING:
@@ -66,9 +78,14 @@ def forecast(job: Job, upsampling: int | None = None) -> Forecast:
         pixel_um=setups[0].microscope.pixel_um / upsampling,
         times=len(job.series),
         colours=job.colours,
-        defocus_um=job.defocus_um,
+        defocus_um=slices.depths_um(thick.setup.microscope.defocus_um)
+        if thick and slices and job.slices
+        else job.defocus_um,
     )
-    pixels, (calibration, solving) = job.area.height * job.area.width, _reference_seconds(job, len(layout.planes))
+    pixels, (calibration, solving) = (
+        job.area.height * job.area.width,
+        _reference_seconds(job, slices.count if slices else 0),
+    )
     calibration, solving = calibration * pace.slowness(_kinds(job)[0]), solving * pace.slowness(_kinds(job)[1])
     frames = sum(pixels * len(stack.frames) * stack.frames.dtype.itemsize for stack in job.series[0])
     frames *= 1 + bool(setups[0].frames.dark_file) + bool(setups[0].frames.blank_file)
@@ -77,9 +94,9 @@ def forecast(job: Job, upsampling: int | None = None) -> Forecast:
     return Forecast(layout, solving + calibration, int(frames + copies * layout.nbytes), calibration)
 
 
-def learn(job: Job, expected: Forecast, calibration_s: float, solving_s: float) -> None:
+def learn(job: Job, calibration_s: float, solving_s: float) -> None:
     """Tell the next forecast what this run took."""
-    reference = _reference_seconds(job, len(expected.layout.planes))
+    reference = _reference_seconds(job)
     for kind, took, usual in zip(_kinds(job), (calibration_s, solving_s), reference, strict=True):
         if min(took, usual) > LEAST_LESSON_S:
             pace.remember(kind, took / usual)
@@ -89,7 +106,7 @@ def _kinds(job: Job) -> tuple[str, str]:
     return f"calibration{' sparse' * job.choice.sparse}", f"{job.choice.method} {job.device}"
 
 
-def _reference_seconds(job: Job, planes: int) -> tuple[float, float]:
+def _reference_seconds(job: Job, slices: int = 0) -> tuple[float, float]:
     """Of reading and calibrating, and of the rest, on the machine on which the constants were measured."""
     setup, choice = require_setup(job.series[0][0]), job.choice
     figures, leds, threads = coverage(setup), len(setup.frame_of_led), job.threads or psutil.cpu_count(False) or 1
@@ -101,11 +118,22 @@ def _reference_seconds(job: Job, planes: int) -> tuple[float, float]:
         2 * setup.coarsening * figures.synthetic_na * setup.microscope.pixel_um / setup.microscope.wavelength_um
     ) ** 2
     cost = SPARSE_GRADIENT if choice.method == "gradient" and choice.sparse else METHODS[choice.method].cost
+    if slices or choice.thick:
+        cost = METHODS["multislice"].cost
+        layers = slices or getattr(choice.options, "slice_count", None) or USUAL_SLICES
+        cost = cost._replace(
+            per_led=cost.per_led * (1 + layers * spectrum / SLICES_PER_FRAME), per_spectrum=cost.per_spectrum * layers
+        )
+    planes = len(job.stacks) * (len(job.defocus_um) or 1)
     solving = tiles * cost.per_tile + cells * (cost.per_led * leds * samples + cost.per_spectrum * spectrum)
     solving *= planes * (choice.options.iterations or cost.iterations) / cost.iterations
 
     patches = (sides // 146).clip(1, 3).prod()
-    searching = (CALIBRATION_S + CALIBRATION_S_PER_LED * leds) * (1 if job.calibrate else 0.4)
+    searching = (
+        (CALIBRATION_S + CALIBRATION_S_PER_LED * leds)
+        * (1 if job.calibrate else 0.4)
+        * (SLOW_CALIBRATION if choice.thick or choice.sparse else 1)
+    )
     calibrating = (
         (len(job.stacks) - len(job.calibrations)) * samples * (searching + CALIBRATION_S_PER_PATCH * (patches - 1))
     )

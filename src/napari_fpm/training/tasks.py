@@ -42,7 +42,7 @@ class Task(ABC):
     angles: np.ndarray | None  # (LED, xy) in pupil radii of the one board to train for; any board if None
     scale: int  # more tiles at once keep a GPU busy
 
-    uses: ClassVar[float] = 6.0  # how often an example is shown, on average, since making one is costly
+    uses: ClassVar[float] = 4.0  # how often an example is shown, on average, since making one is costly
 
     @abstractmethod
     def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
@@ -121,7 +121,7 @@ class CdipTask(Task):
 class DmftnTask(Task):
     """Mean squared error of intensity and phase."""
 
-    uses = 12.0
+    uses = 8.0
 
     def examples(self, network: nn.Module, rng: np.random.Generator) -> Iterator[Examples]:
         angles = scenes.dense_angles(rng) if self.angles is None else self.angles

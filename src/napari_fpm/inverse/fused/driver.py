@@ -9,10 +9,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from napari_fpm.inverse.estimate import Derivatives, Estimate, Wanted
-from napari_fpm.inverse.fused import fft, kernel
-from napari_fpm.inverse.fused.simd import LANES, ROW
+from napari_fpm.inverse.fused import kernel
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.physics.grid import Grid
+from napari_fpm.physics.lanes import fft
+from napari_fpm.physics.lanes.simd import LANES, ROW
 
 
 def visit(
@@ -57,7 +58,7 @@ def visit(
         tile = kernel.Tile(_floats(_array(spectrum)[n]), pupil[n], radius, *place, measured[n], by_frame[n])
         sums = kernel.Sums(
             nothing if target is None else _floats(target.numpy()[n]),
-            *(by_pupil[n].ravel(), led_sums[n, : len(leds) * wanted.leds], frame_sums[n]),
+            *(by_pupil[n].ravel(), led_sums[n, : len(leds) * wanted.geometry], frame_sums[n]),
             nothing if predicted is None else predicted[n].numpy(),
         )
         kernel.visit_frames(sizes, scratch, tile, sums, order, factors[n])
@@ -78,6 +79,7 @@ def visit(
         na=_tensor(led_sums[..., 1::-1] / grid.step_na[::-1]),
         drift_px=_tensor(by_shift),
         radius_na=_tensor(led_sums[..., 2].sum(1)),
+        spacing_um=torch.zeros(0),
         lighting=torch.from_numpy(lighting),
     )
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_fpm.inverse.fused.fft import Plan, clear, gather, scatter
-from napari_fpm.inverse.fused.simd import (
+from napari_fpm.physics.lanes.fft import Plan, clear, gather, scatter
+from napari_fpm.physics.lanes.simd import (
     LANES,
     ROW,
     absolute,

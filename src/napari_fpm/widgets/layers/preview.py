@@ -84,11 +84,11 @@ class Preview:
         ]
         viewer.layers.extend(reversed(self.layers))
 
-    def paint(self, tile: TilePreview) -> None:
-        self._first_tile = self._first_tile or (tile.plane, tile.place)
+    def paint(self, tile: TilePreview, rough: bool = False) -> None:
+        self._first_tile = None if rough else self._first_tile or (tile.plane, tile.place)
         for sketch, layer, picture in zip(self._sketches, self.layers, tile.image, strict=True):
             sketch.paint(tile.place, picture)
-            if self._first_tile == (tile.plane, tile.place):  # after that, the contrast is the user's
+            if rough or self._first_tile == (tile.plane, tile.place):  # after that, the contrast is the user's
                 layer.contrast_limits = contrast(picture[::2, ::2])
         self._stale = True
 

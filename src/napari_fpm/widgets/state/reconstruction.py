@@ -12,7 +12,7 @@ from napari_fpm.job import Job
 from napari_fpm.methods import METHODS
 from napari_fpm.methods.options import GradientOptions
 from napari_fpm.model.calibration import Calibration
-from napari_fpm.model.events import Calibrated, Planned, TilePreview
+from napari_fpm.model.events import Calibrated, FirstLook, Planned, TilePreview
 from napari_fpm.model.result import Result
 from napari_fpm.model.setup import Setup
 from napari_fpm.progress import Progress
@@ -199,13 +199,16 @@ class Reconstruction(QObject):
         job, acquisition = self._running
         if isinstance(event, Calibrated):
             self.shown.add_calibration(event.colour, event.calibration)
-        elif isinstance(event, Planned) and not (self._preview and self._preview.layout == event.layout):
+        elif isinstance(event, Planned | FirstLook) and not (self._preview and self._preview.layout == event.layout):
             self._remove_preview()
             placement = self.session.result_placement(event.layout, acquisition)
             look_at = job.look_at or job.area.center
             self._preview = Preview(self.session.viewer, acquisition, placement, event.layout, look_at)
             self.session.viewer.canvas.overlays.scale_bar.visible = True
             self._refresh.start(REFRESH_MS)
+        if isinstance(event, FirstLook) and self._preview:
+            self._preview.paint(event.tile, rough=True)
+            self._preview.refresh()
         elif isinstance(event, TilePreview) and self._preview:
             self._preview.paint(event)
 

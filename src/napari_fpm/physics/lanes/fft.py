@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_fpm.inverse.fused.simd import ROW, butterfly, compiled, pair, store
+from napari_fpm.physics.lanes.simd import ROW, butterfly, compiled, pair, store
 
 RADICES = 2, 3, 4, 5, 6, 8  # a larger one spills the registers
 

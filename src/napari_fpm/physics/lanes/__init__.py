@@ -1,0 +1,1 @@
+"""The CPU's vectors and FFTs in numba, from which the fast paths are built."""
