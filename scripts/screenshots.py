@@ -103,6 +103,15 @@ def verdict(viewer: napari.Viewer) -> Any:
     return widget
 
 
+def thick(viewer: napari.Viewer) -> Any:
+    widget = dock(viewer, "Reconstruct", "thick")
+    press_run(widget, widget.run_bar)
+    if not widget.depths.isVisible():
+        sys.exit("The specimen was taken as thin.")
+    widget.depths.tint.click()
+    return widget
+
+
 def measure(viewer: napari.Viewer) -> Any:
     first = sample(viewer)
     press_run(first, first.run_bar)
@@ -163,7 +172,7 @@ def take(scene: Callable[[napari.Viewer], Any]) -> None:
         viewer.close()
 
 
-SCENES = {scene.__name__: scene for scene in (sample, reconstruct, verdict, measure, compare, simulate, train)}
+SCENES = {scene.__name__: scene for scene in (sample, reconstruct, verdict, thick, measure, compare, simulate, train)}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SCENES):

@@ -109,7 +109,7 @@ class Job:
     def _check_optics(self, optics: Microscope) -> None:
         if optics.resolution_px > min(WIDEST_RESOLUTION_PX, min(self.area.shape) / 2):
             raise FpmError(
-                f"The objective's finest detail would be {optics.resolution_px:.0f} camera pixels wide, and the limit is "
+                f"The finest detail would be {optics.resolution_px:.0f} camera pixels wide, and the limit is "
                 f"{WIDEST_RESOLUTION_PX} or half the region's side. Check the magnification, the NA and the pixel size."
             )
         defocus_um = max(map(abs, self.defocus_um or [optics.defocus_um]))

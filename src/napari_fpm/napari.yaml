@@ -37,6 +37,9 @@ contributions:
     - id: napari-fpm.noisy
       title: Open the noisy sample
       python_name: napari_fpm.widgets.contributions:noisy
+    - id: napari-fpm.thick
+      title: Open the thick sample
+      python_name: napari_fpm.widgets.contributions:thick
     - id: napari-fpm.wide
       title: Open the wide-field sample
       python_name: napari_fpm.widgets.contributions:wide
@@ -93,6 +96,9 @@ contributions:
     - command: napari-fpm.noisy
       key: noisy
       display_name: Noisy (169 LEDs)
+    - command: napari-fpm.thick
+      key: thick
+      display_name: Thick (49 LEDs)
     - command: napari-fpm.wide
       key: wide
       display_name: Wide field (81 LEDs)

@@ -28,7 +28,7 @@ from napari_fpm.model.events import Calibrated, Planned
 from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result
 from napari_fpm.mosaic.assemble import Solved, assemble
 from napari_fpm.mosaic.checkpoints import Checkpoints
-from napari_fpm.mosaic.depths import depth_record
+from napari_fpm.mosaic.depths import by_slice, depth_record
 from napari_fpm.mosaic.first_look import first_look
 from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
@@ -40,7 +40,7 @@ from napari_fpm.quality.doubts import warnings_about
 from napari_fpm.quality.residual import summarize
 from napari_fpm.runs.calibrations import calibration_of
 from napari_fpm.runs.fingerprint import fingerprint
-from napari_fpm.runs.forecast import Forecast, check_room, duration_text, forecast, learn
+from napari_fpm.runs.forecast import LARGEST_IN_MEMORY, Forecast, check_room, duration_text, forecast, learn
 from napari_fpm.runs.workspace import open_workspace, partial_folder
 
 Events = Generator[Event | Outcome, None, None]
@@ -114,39 +114,33 @@ class _Run:
     fingerprint: str
     instrument: tuple[Calibration, ...]  # by colour: the calibrations that later time points take the microscope from
     solved: dict[Plane, Solved] = field(default_factory=dict)
-    sliced: Calibration | None = None  # whose slices are the result's z axis
+    sliced: Calibration | None = None  # whose slices are kept, if any are
 
     def reconstruct(self, expected: Forecast, warning: str | None) -> Result:
         job, choice, layout = self.job, self.job.choice, expected.layout
         if choice.network and not job.scheduler:  # before the clock starts, since only the first run pays for it
             report(Progress("Loading the network"))
             trained_network(choice.network, choice.weights, torch.device(self.device))
-        started, records, failures = time.monotonic(), [], {}
+        started, records, failures = time.monotonic(), list[PlaneRecord](), {}
         counter, calibrating_s = TileCounter(), 0.0
         for moment in range(layout.times):
+            begun = time.monotonic()
             try:
-                calibrating_s -= time.monotonic()
-                frames, calibrations = self.calibrate(moment)
-                calibrating_s += time.monotonic()
+                frames, calibrations = self.calibrate(moment, first=not records)
             except FpmError as error:  # one unusable time point must not cost the others
                 failures[moment] = error
                 continue
-            layout = layout if self.solved else self._final_layout(layout, calibrations)
+            calibrating_s += time.monotonic() - begun
+            layout = layout if records else self._final_layout(layout, calibrations)
             plan = self._plan(calibrations, layout)
-            if not self.solved:
+            if not records:
                 report(Planned(layout, choice.method, len(plan.tiles)))
-            planes = [plane for plane in layout.planes if plane.time == moment and not (job.slices and plane.depth)]
+            planes = [plane for plane in layout.planes if plane.time == moment]
             counter.total = counter.done + len(plan.tiles) * len(planes) * (layout.times - moment)
-            for at in planes:
-                records += self._solve(frames[at.colour], calibrations[at.colour], plan, at, counter)
+            records += [self._solve(frames[at.colour], calibrations[at.colour], plan, at, counter) for at in planes]
             shutil.rmtree(self.workspace / "frames")
         if not records:
             raise failures[0]
-        store = self.workspace / "result.ome.zarr"
-        levels, levellings = assemble(layout, self.solved, store, self.engine, choice.options.flat_glass)
-        records = [
-            entry.replace(glass=found.record) if (found := levellings[entry.plane]) else entry for entry in records
-        ]
         record = Record(
             software=SOFTWARE,
             stack_name=job.stacks[0].name,
@@ -156,17 +150,28 @@ class _Run:
             calibrated=job.calibrate,
             layout=layout,
             planes=tuple(records),
-            seconds=round(time.monotonic() - started, 2),
-            warnings=tuple(filter(None, (warning, *warnings_about(records, choice.options.flat_glass)))),
+            seconds=0,
+            warnings=tuple(filter(None, [warning])),
             failures=tuple(f"Time point {moment}: {error}" for moment, error in failures.items()),
             fingerprint=self.fingerprint,
         )
-        result = self._deliver(store, levels, record)
+        sliced = self.sliced and by_slice(record, self.solved, self.sliced)
+        result = self._assembled(*(sliced if sliced and job.slices else (record, self.solved)), started)
+        if sliced and not job.slices and sliced[0].layout.nbytes <= LARGEST_IN_MEMORY:
+            result = replace(result, slices=self._assembled(*sliced, started))
         if not (failures or counter.resumed or job.scheduler or any(entry.calibration.slices for entry in records)):
             learn(job, calibrating_s, time.monotonic() - started - calibrating_s)
         return result
 
-    def calibrate(self, moment: int) -> tuple[list[DecodedStack], list[Calibration]]:
+    def _assembled(self, record: Record, solved: dict[Plane, Solved], started: float) -> Result:
+        store, flat_glass = self.workspace / "result.ome.zarr", self.job.choice.options.flat_glass
+        levels, levellings = assemble(record.layout, solved, store, self.engine, flat_glass)
+        planes = [one.replace(glass=found.record) if (found := levellings[one.plane]) else one for one in record.planes]
+        warnings = *record.warnings, *warnings_about(planes, flat_glass)
+        seconds = round(time.monotonic() - started, 2)
+        return self._deliver(store, levels, record.replace(planes=planes, seconds=seconds, warnings=warnings))
+
+    def calibrate(self, moment: int, first: bool = True) -> tuple[list[DecodedStack], list[Calibration]]:
         """A time point's colours. Decoded afresh in every run, since scratch frames are not written durably."""
         job, frames, found = self.job, [], []
         for colour, stack in enumerate(job.series[moment]):
@@ -179,34 +184,27 @@ class _Run:
         if not self.instrument and all(calibration.checked for calibration in found):
             self.instrument = tuple(found)
         found = [job.choice.slicing(one.flipped() if job.flip else one) for one in found]
-        if job.slices:  # one z axis serves every colour and time
-            self.sliced = self.sliced or found[len(found) // 2]
+        if first and (job.slices or (job.previews and not job.output)):
+            self.sliced = next((one for one in found if one.slices), None)
+        if self.sliced:  # one z axis serves every colour and time
             middle_um, slices = self.sliced.setup.microscope.defocus_um, self.sliced.slices
             found = [one.replace(setup=one.setup.with_microscope(defocus_um=middle_um), slices=slices) for one in found]
-        for colour, calibration in enumerate(() if self.solved else found):
+        for colour, calibration in enumerate(found if first else ()):
             report(Calibrated(colour, calibration))
         return frames, found
 
     def _solve(
         self, frames: DecodedStack, calibration: Calibration, plan: TilePlan, plane: Plane, counter: TileCounter
-    ) -> list[PlaneRecord]:
+    ) -> PlaneRecord:
         job, calibration = self.job, self._at_depth(calibration, plane)
         checkpoints = Checkpoints(self.workspace / "tiles" / "-".join(map(str, plane)))
-        solver = TileSolver(frames, calibration, plan, plane, checkpoints, job.choice, self.device, job.slices)
+        solver = TileSolver(frames, calibration, plan, plane, checkpoints, job.choice, self.device, bool(self.sliced))
         solve_tiles(solver, self.engine, counter, job.look_at, job.previews)
-        fits, depth = {tile: checkpoints.fit(tile) for tile in plan.tiles}, None
-        residual, records = summarize(fits, np.array(calibration.response.gains) > 0), []
-        if any(fit.sliced for fit in fits.values()):
-            depth = depth_record(plan, checkpoints)
-        for number in range(calibration.slices.count) if job.slices and calibration.slices else [None]:
-            at, saved = (
-                (plane, checkpoints) if number is None else (plane._replace(depth=number), checkpoints.at_depth(number))
-            )
-            self.solved[at] = Solved(plan, saved, calibration.setup.microscope.resolution_px * plan.upsampling)
-            records.append(
-                PlaneRecord(plane=at, calibration=calibration, residual=residual, depth=None if number else depth)
-            )
-        return records
+        self.solved[plane] = Solved(plan, checkpoints, calibration.setup.microscope.resolution_px * plan.upsampling)
+        fits = {tile: checkpoints.fit(tile) for tile in plan.tiles}
+        depth = depth_record(plan, checkpoints) if any(fit.sliced for fit in fits.values()) else None
+        residual = summarize(fits, np.array(calibration.response.gains) > 0)
+        return PlaneRecord(plane=plane, calibration=calibration, residual=residual, depth=depth)
 
     def _at_depth(self, calibration: Calibration, plane: Plane) -> Calibration:
         if not self.job.defocus_um:
@@ -233,7 +231,7 @@ class _Run:
                     f"{duration_text(quicker.solving_seconds)}, and the rest is blurred."
                 )
             )
-        return expected.layout
+        return expected.layout.replace(defocus_um=self.job.defocus_um)
 
     def _plan(self, calibrations: list[Calibration], layout: Layout) -> TilePlan:
         area, blurs = self.job.area, []

@@ -20,6 +20,7 @@ EXPERIMENTS = {
     "bars": Experiment(_BENCH, Conditions(width_px=64, height_px=64, seed=1), "bars"),
     "sparse": Experiment(preset_setup("cdip-lo"), Conditions(width_px=128, height_px=128, seed=2)),
     "noisy": Experiment(preset_setup("dmftn"), Conditions(photons=1000, read_noise=3, seed=3)),
+    "thick": Experiment(_BENCH.with_illumination(rows=7, columns=7), Conditions(seed=5), "thick"),
     "wide": Experiment(_BENCH.with_illumination(rows=9, columns=9), Conditions(width_px=400, height_px=300, seed=4)),
 }
 

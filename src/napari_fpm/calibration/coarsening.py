@@ -30,7 +30,7 @@ def coarsened(
 
 @lru_cache(maxsize=16)
 def _taps(side: int, coarsening: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """(wide, camera) weights: the band-limited fit to the pixels, which unlike an FFT does not wrap; and a plain mean."""
+    """(wide, camera) weights: a band-limited fit, which unlike an FFT does not wrap; and a plain mean."""
     camera = np.arange(side) / coarsening
     apart = np.arange(coarse_side(side, coarsening))[:, None] - camera
     sharp = np.linalg.solve(np.sinc(camera[:, None] - camera) + 1e-3 * np.eye(side), np.sinc(apart).T).T

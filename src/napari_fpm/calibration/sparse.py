@@ -32,7 +32,7 @@ def refined(patch: Patch, guess: Hypothesis, with_board: bool) -> Hypothesis:
     if patch.detailed.sum() < FEWEST_DETAILED:
         return guess
     unknowns = Unknowns(slow_phase=0, aberrations=8, gains=True, pose=4 * with_board, leds="none")
-    suited, steps = not read_card(weights_path("cdip", None), "cdip").mismatch(guess.setup), []
+    suited, steps = not read_card(weights_path("cdip", None), "cdip").mismatch(guess.setup), list[stages.Stage]()
     for count, least, length in ROUNDS:
         steps += [partial(cdip.correct, LearnedOptions(), count)] * suited
         steps += [

@@ -25,6 +25,8 @@ from napari_fpm.physics.fourier import blurred
 BRIGHT_NOISE = 3.0  # times the least error of any frame
 SUSPECT = 0.06  # of the bright frames' detail, that the thin model misses beyond their noise
 NEAR, FAR, SCANNED = 1.5, 7.0, 21  # depths of field on either side. Far depths fit noise, so they are a last resort
+CLEAR = 10.0  # variance of the frames over their grain, below which far depths are not looked at
+PROMISING = 0.85  # of the error, that the first slices may leave at most for others to be tried
 WIDER = 1.45  # the scan understates the range of strong phase objects
 OUTLYING = 0.08  # of the specimen, left out at either end of the range
 LEAST_RANGE, WIDEST_SPACING, SPACING = 0.5, 1.0, 0.6  # in depths of field; the last is where the search starts
@@ -38,8 +40,9 @@ STEPS = 4, 11
 def is_suspect(patch: Patch, thin: Judged) -> bool:
     """By the median share of a bright frame's variance that is mispredicted, noise aside."""
     errors = patch.held_out_errors(thin.estimate, patch.inner)
-    excess = (errors - BRIGHT_NOISE * errors.min().minimum(patch.measured.grain[0, patch.inner].median())) / (patch.measured.variance[0, patch.inner] + 1e-9)
-    print("unexpl", excess[torch.from_numpy(patch.lit[patch.inner])].nanmedian(), thin.error)
+    excess = (errors - BRIGHT_NOISE * errors.min().minimum(patch.measured.grain[0, patch.inner].median())) / (
+        patch.measured.variance[0, patch.inner] + 1e-9
+    )
     return bool(excess[torch.from_numpy(patch.lit[patch.inner])].nanmedian() > SUSPECT)
 
 
@@ -73,10 +76,10 @@ def _local_errors(patch: Patch, guess: Hypothesis, setup: Setup) -> torch.Tensor
 def sliced(patch: Patch, thin: Judged, wide: Patch, unknowns: Unknowns, engine: Engine, always: bool) -> Judged | None:
     """The fit with slices, if the specimen needs them or they are `always` wanted. `wide` shows their range."""
     low, high, left = depth_range(patch, thin.guess, NEAR, engine)
-    if max(-low, high) >= NEAR:
+    clarity = (patch.measured.variance / patch.measured.grain)[0, patch.inner].median()
+    if max(-low, high) >= NEAR and clarity > CLEAR:
         low, high, left = depth_range(wide, thin.guess, FAR, engine)
     optics, span = thin.guess.setup.microscope, max(high - low, LEAST_RANGE * always)
-    print("range", low, high, left)
     if not always and (span < LEAST_RANGE or left < WARPED):
         return None
     setup = thin.guess.setup.with_microscope(
@@ -87,14 +90,7 @@ def sliced(patch: Patch, thin: Judged, wide: Patch, unknowns: Unknowns, engine: 
         guess = replace(
             thin.guess, setup=setup, slices=Slices(count=count, spacing_um=spacing * optics.depth_of_field_um)
         )
-        found = judged(patch, guess, replace(unknowns, spacing=count <= MOST_TRIED), patch.inner, STEPS)
-        print(
-            count,
-            found.error,
-            found.guess.slices.spacing_um / optics.depth_of_field_um,
-            found.guess.setup.microscope.defocus_um / optics.depth_of_field_um,
-        )
-        return found
+        return judged(patch, guess, replace(unknowns, spacing=count <= MOST_TRIED), patch.inner, STEPS)
 
     gaps = max(round(span / SPACING), 2)
     tried = [(gaps + 1, span / gaps), (gaps + 1, WIDER * span / gaps), (gaps + 2, span / gaps)]
@@ -103,9 +99,11 @@ def sliced(patch: Patch, thin: Judged, wide: Patch, unknowns: Unknowns, engine: 
     ):  # no layers to find, so as finely as the objective tells depths apart, and a little beyond
         count = min(math.ceil(span / WIDEST_SPACING) + 3, MOST_SLICES)
         tried = [(count, (span + 2 * WIDEST_SPACING) / (count - 1))]
-    outcomes = engine.map(lambda way: fitted(*way), tried)
+    first = fitted(*tried[0])
+    if not always and first.error > PROMISING * thin.error:
+        return None
+    outcomes = [first, *engine.map(lambda way: fitted(*way), tried[1:])]
     _, best = min(zip(tried, outcomes, strict=True), key=lambda pair: pair[1].error / ONE_MORE ** pair[0][0])
-    print("thin", thin.error)
     return best if always or best.error < THICK * thin.error else None
 
 
@@ -117,7 +115,6 @@ def right_way_up(
     unknowns = replace(unknowns, spacing=bool(unknowns.pose))
     same, opposite = engine.map(partial(judged, patch, unknowns=unknowns, frames=patch.inner, steps=STEPS), guesses)
     odds = math.log(opposite.error / same.error) / TELLING
-    print("sign", same.error, opposite.error)
     turn, grounds = sign.choose(stated, found.guess.setup, odds, sign.glass_in(same.estimate, found.guess.setup))
     guess = (opposite if turn else same).guess
     return replace(guess, setup=guess.setup.with_microscope(sign_known=grounds != "none")), grounds

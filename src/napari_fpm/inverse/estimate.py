@@ -41,7 +41,7 @@ class Estimate:
         """With all that was found in a `narrowed` part."""
         lights, found = self.physics.illumination, part.physics.illumination
         na, changed = lights.na.clone(), {name: getattr(self, name).clone() for name in BY_FRAME}
-        na[:, np.isin(lights.frame_of_led, frames)] = found.na
+        na[:, np.flatnonzero(np.isin(lights.frame_of_led, frames))] = found.na
         for name, values in changed.items():
             values[:, frames] = getattr(part, name)
         physics = part.physics.with_pupil(grid=self.physics.grid)

@@ -101,7 +101,8 @@ class Measurements:
 
         From second differences along both axes: Immerkær, Comput. Vis. Image Underst. 64, 300 (1996).
         """
-        middle = self.signed[..., *(slice(max(side // 2 - 48, 0), side // 2 + 48) for side in self.signed.shape[2:])]
+        top, left = (max(side // 2 - 48, 0) for side in self.signed.shape[2:])
+        middle = self.signed[..., top : top + 96, left : left + 96]
         known = middle.abs().where(middle != 0, torch.nan)
         steps = [(known[..., ::n, ::n].diff(2, 2).diff(2, 3)).abs().flatten(2).nanmedian(2).values for n in (1, 2)]
         return (steps[0].where(steps[0].isfinite(), steps[1]).nan_to_num() / (6 * 0.6745)) ** 2 + 1e-9

@@ -83,7 +83,7 @@ def sweep(objective: Objective, estimate: Estimate, groups: list[np.ndarray], st
     if objective.fused:
         order = np.concatenate(groups)
         return driver.visit(objective.measurements, estimate, Wanted(pupil=True), estimate.spectrum, order, steps)
-    error, by_pupil, lighting = torch.zeros_like(estimate.gain), 0, 0
+    error, by_pupil, lighting = torch.zeros_like(estimate.gain), step.new_zeros(()), step.new_zeros(())
     for frames in groups:
         some = estimate.select(frames)
         some = replace(some, weight=-some.weight * steps[:, frames])

@@ -20,7 +20,7 @@ from napari_fpm.physics.fourier import blurred
 from napari_fpm.physics.multislice import Multislice
 from napari_fpm.physics.thin import ThinSample
 
-INNER_STEPS, DETAIL_STEPS, MOST_INNER = (4, 12, 11), (2, 7), 24
+INNER_STEPS, DETAIL_STEPS, MOST_INNER = (4, 12, 11), (2, 8), 24
 SMOOTHING = 0.4  # of the usual, since a specimen that spreads over several slices pays in each
 SLOPES_BETTER = 0.95  # of the flat start's residual, under the thin model, which fits neither well
 SHARP, AROUND = 0.35, (0.5, 2.0, 6.0)  # in λ / NA: a slice's detail, and how far around a point it is looked for
@@ -56,7 +56,7 @@ def depth_map(estimate: Estimate) -> torch.Tensor:
     slices = physics.render_slices(estimate.spectrum, 1)
     resolution_px = grid.coarsening * grid.wavelength_um / physics.pupil.objective_na / grid.pixel_um
     detail = (slices - blurred(slices, SHARP * resolution_px)).abs().square()
-    votes = sum(blurred(detail, reach * resolution_px) / 2**n for n, reach in enumerate(AROUND))
+    votes = torch.stack([blurred(detail, reach * resolution_px) / 2**n for n, reach in enumerate(AROUND)]).sum(0)
     votes = (votes / (votes.amax(1, keepdim=True) + 1e-20)) ** 8
     places = torch.arange(physics.count, device=physics.device)[:, None, None] - (physics.count - 1) / 2
     return middle + physics.spacing_um[:, None, None] * ((votes * places).sum(1) / (votes.sum(1) + 1e-9))

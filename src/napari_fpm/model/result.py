@@ -171,6 +171,11 @@ class Record(Model):
     fingerprint: str = ""  # of the inputs and settings, for a result that was written to a file
 
     @property
+    def holds_slices(self) -> bool:
+        """Whether its z axis runs through a thick specimen, rather than through guesses at the focus."""
+        return bool(self.layout.defocus_um and self.planes[0].calibration.slices)
+
+    @property
     def calibrations(self) -> tuple[Calibration, ...]:
         """One for each colour, of the first time point."""
         first = self.planes[0].plane
@@ -184,6 +189,7 @@ class Result:
     levels: list[Any]  # the pyramid, finest first, with `layout.sizes` for axes
     record: Record
     path: Path | None = None
+    slices: "Result | None" = None  # of a thick specimen, beside its picture in focus, when run for the viewer
 
     @property
     def layout(self) -> Layout:
@@ -205,7 +211,7 @@ class Result:
 
     @property
     def depth_um(self) -> Any:
-        """Each point's z in µm, with the axes of an all-in-focus `phase`. None unless the specimen was solved in slices."""
+        """Each point's z in µm, with the axes of an all-in-focus `phase`. None unless it was solved in slices."""
         layout, found = self.layout, {entry.plane[:2]: entry.depth for entry in self.record.planes if entry.depth}
         if not found:
             return None

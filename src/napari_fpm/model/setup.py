@@ -359,7 +359,7 @@ class Setup(Model):
 
     @property
     def coarsening(self) -> float:
-        """How much wider than the camera's a pixel may be, since a frame holds no period below λ / 2 NA. In quarters."""
+        """How much wider than the camera's a pixel may be, in quarters: no frame holds a period below λ / 2 NA."""
         quarters = int(1.03 * self.microscope.resolution_px)  # next to nothing lies in the last few percent
         return 1.0 if self.frames.bayer_pattern else float(np.clip(quarters / 4, 1, MOST_COARSENING))
 

@@ -1,10 +1,13 @@
-"""The map of each point's depth, from those of the tiles."""
+"""A thick specimen's slices and the map of each point's depth, from those of the tiles."""
 
 import math
+from itertools import product
 
 import numpy as np
 
-from napari_fpm.model.result import DepthRecord
+from napari_fpm.model.calibration import Calibration
+from napari_fpm.model.result import DepthRecord, Plane, Record
+from napari_fpm.mosaic.assemble import Solved
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.plan import TilePlan
 
@@ -28,3 +31,15 @@ def depth_record(plan: TilePlan, checkpoints: Checkpoints) -> DepthRecord:
         )
         depth_um[here], most[here] = np.where(weight >= most[here], own, depth_um[here]), np.maximum(weight, most[here])
     return DepthRecord.of(depth_um, step * plan.upsampling)
+
+
+def by_slice(record: Record, solved: dict[Plane, Solved], sliced: Calibration) -> tuple[Record, dict[Plane, Solved]]:
+    """The record and the tiles of the slices along z, from those of the pictures in focus."""
+    assert sliced.slices
+    depths = sliced.slices.depths_um(sliced.setup.microscope.defocus_um)
+    planes, tiles = [], {}
+    for entry, number in product(record.planes, range(len(depths))):
+        plane, whole = entry.plane._replace(depth=number), solved[entry.plane]
+        planes.append(entry.replace(plane=plane, depth=None if number else entry.depth))
+        tiles[plane] = whole._replace(checkpoints=whole.checkpoints.at_depth(number))
+    return record.replace(layout=record.layout.replace(defocus_um=depths), planes=planes), tiles

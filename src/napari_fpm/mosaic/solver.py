@@ -157,8 +157,12 @@ class TileSolver:
         return field.reshape(-1, *field.shape[-2:]).cpu().numpy()
 
     def _save(self, tile: Region, layers: np.ndarray, fit: TileFit, depth_um: np.ndarray | None) -> None:
-        for number, layer in enumerate(layers if self.with_slices else ()):
-            self.checkpoints.at_depth(number).save(tile, _image(layer[None]), fit)
+        if self.with_slices and (slices := self.calibration.slices) and depth_um is not None:
+            # A thin tile goes into the slice nearest to its focus.
+            apart = np.abs(np.subtract(slices.depths_um(self.calibration.setup.microscope.defocus_um), depth_um[0, 0]))
+            for number in range(slices.count):
+                layer = layers[number] if fit.sliced else layers[0] ** int(number == apart.argmin())
+                self.checkpoints.at_depth(number).save(tile, _image(layer[None]), fit)
         self.checkpoints.save(tile, _image(layers), fit, depth_um)
 
 

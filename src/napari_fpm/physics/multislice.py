@@ -77,7 +77,7 @@ class Multislice(ThinSample):
         return picked.view(places.shape) * phasor(travel(at_rows, at_columns, -spacing * (self.count - 1) / 2))
 
     def _band(self, axis: int) -> tuple[Tensor, Tensor]:
-        """Along one axis, in Fourier pixels from zero: those that are carried, in an FFT's order, and each LED's box."""
+        """Along one axis, in Fourier pixels from zero: those carried, in an FFT's order, and each LED's box."""
         grid, radius = self.grid, self.pupil.objective_na / self.grid.step_na[axis]
         size = grid.spectrum[axis]
         boxes = self.placement[0][..., axis, None] - size // 2 + torch.arange(grid.box[axis], device=self.device)

@@ -46,9 +46,10 @@ def warnings_about(planes: Sequence[PlaneRecord], flat_glass: bool) -> tuple[str
     for time, colour in dict.fromkeys(entry.plane[:2] for entry in planes):
         depths = [entry for entry in planes if entry.plane[:2] == (time, colour)]
         best = min(depths, key=lambda entry: entry.residual.overall or 0)
+        sliced = bool(depths[1:] and best.calibration.slices)  # no one slice is the specimen's height
         lines = _about_tiles(best)
         if not all(tile.doubt for tile in best.residual.by_tile):  # a failed fit is no evidence of anything else
-            lines += [*best.calibration.warnings, *([_about_slow_phase(best)] if flat_glass else [])]
+            lines += [*best.calibration.warnings, *([_about_slow_phase(best)] if flat_glass and not sliced else [])]
         found += [f"Time point {time}: {line}" if planes[-1].plane.time else line for line in lines if line]
     return tuple(dict.fromkeys(found))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.model import geometry
 from napari_fpm.model.result import PlaneRecord, Result, TileResidual
@@ -32,6 +33,8 @@ def predict_frame(
     predicted, margins = np.zeros(region.shape), np.full(region.shape, -1)
     for tile in entry.residual.by_tile:
         if part := tile.region.intersection(region):
+            if tile.sliced:
+                raise FpmError("One plane cannot predict the frames of a thick specimen. See its verdict instead.")
             # Where tiles overlap, each pixel goes to the one whose edge is furthest.
             y, x = (np.minimum(np.arange(n), np.arange(n)[::-1]) for n in tile.region.shape)
             margin, here = np.minimum.outer(y, x)[part.within(tile.region).slices], part.within(region).slices

@@ -12,10 +12,12 @@ from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import Model, Setup
 from napari_fpm.physics.fourier import resized, to_field, to_spectrum
 from napari_fpm.physics.grid import blur_px
+from napari_fpm.physics.multislice import Multislice
 from napari_fpm.physics.thin import ThinSample
 from napari_fpm.progress import Progress, report
 
 MARGIN_PX = 16  # of sample beyond the solver's border, so that no solver meets the simulation's own periodicity
+LAYER_SPACING = 0.8  # of a specimen that has layers, in depths of field
 SAMPLES_AT_ONCE = 2**22
 Specimen = Callable[[tuple[int, int], float, np.random.Generator], np.ndarray]
 
@@ -57,12 +59,23 @@ def simulate(
     grid = physics.grid
     fine = (grid.cell[0] * upsampling, grid.cell[1] * upsampling)
     sample = torch.from_numpy(specimen(fine, grid.pixel_um / upsampling, rng))[None]
-    spectrum = physics.spectrum_of(sample)
+    if sample.ndim == 4:
+        physics = Multislice.of(physics, sample.shape[1], LAYER_SPACING * setup.microscope.depth_of_field_um)
+    spectrum, sample = physics.spectrum_of(sample), sample.reshape(1, -1, *fine).prod(1)
 
     count, frames = setup.frame_count, []
     exposure = 1 / float(physics.illumination.by_frame(physics.bright).max().clamp(min=1))  # or the camera would clip
     for chosen in np.array_split(
-        np.arange(count), min(count, -(-count * int(np.prod(grid.samples)) // SAMPLES_AT_ONCE))
+        np.arange(count),
+        min(
+            count,
+            -(
+                -count
+                * int(np.prod(grid.spectrum if physics.layers > 1 else grid.samples))
+                * physics.layers
+                // SAMPLES_AT_ONCE
+            ),
+        ),
     ):
         report(Progress("Simulating", int(chosen[0]), count))
         frames.append(camera.record(physics.select(chosen).predict(spectrum)[0].numpy() * exposure, rng))

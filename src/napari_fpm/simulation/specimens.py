@@ -80,4 +80,13 @@ def tissue(shape: Shape, pixel_um: float, rng: np.random.Generator, crowding: fl
     return transmission(np.exp(-absorbance), 0.8 * thickness + 0.35 * chromatin + 0.5 * granules)
 
 
-SPECIMENS: dict[str, Callable[[Shape, float, np.random.Generator], np.ndarray]] = {"tissue": tissue, "bars": bars}
+def thick(shape: Shape, pixel_um: float, rng: np.random.Generator) -> np.ndarray:
+    """(layer, y, x) cells at three depths, by rising z."""
+    return np.stack([tissue(shape, pixel_um, rng, 0.14) for _ in range(3)])
+
+
+SPECIMENS: dict[str, Callable[[Shape, float, np.random.Generator], np.ndarray]] = {
+    "tissue": tissue,
+    "bars": bars,
+    "thick": thick,
+}

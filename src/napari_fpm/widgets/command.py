@@ -39,7 +39,7 @@ def command_for(job: Job, setup_file: Path | None = None, thin: int | None = Non
         "device": None if job.device == "auto" else job.device,
         "scheduler": job.scheduler,
     }
-    switches = {"colour": len(paths) > 1, "no-calibrate": not job.calibrate, "flip": job.flip}
+    switches = {"colour": len(paths) > 1, "no-calibrate": not job.calibrate, "flip": job.flip, "slices": job.slices}
     # Joined by =, a value that starts with a minus cannot be taken for a flag.
     words = [f"--{flag}={value}" for flag, value in values.items() if value is not None]
     words += [f"--option={name}={value}" for name, value in options.items() if value is not None]

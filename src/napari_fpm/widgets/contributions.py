@@ -27,8 +27,8 @@ def sample_layers(name: str) -> list[LayerData]:
     return simulated_layers(wait_for(f"Simulating the {name} sample…", partial(load_sample, name)))
 
 
-tissue, bars, sparse, noisy, wide = (
-    partial(sample_layers, name) for name in ("tissue", "bars", "sparse", "noisy", "wide")
+tissue, bars, sparse, noisy, thick, wide = (
+    partial(sample_layers, name) for name in ("tissue", "bars", "sparse", "noisy", "thick", "wide")
 )
 
 

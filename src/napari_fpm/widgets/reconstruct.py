@@ -10,6 +10,7 @@ from napari_fpm.widgets.dock import Dock
 from napari_fpm.widgets.state.queue import Queue
 from napari_fpm.widgets.state.reconstruction import Reconstruction
 from napari_fpm.widgets.views.calibration_panel import CalibrationPanel
+from napari_fpm.widgets.views.depth_bar import DepthBar
 from napari_fpm.widgets.views.fit_panel import FitPanel
 from napari_fpm.widgets.views.parts import scrolling, stack_up
 from napari_fpm.widgets.views.queue_panel import QueueBar, QueuePanel
@@ -26,6 +27,7 @@ class ReconstructWidget(Dock):
         self.reconstruction = Reconstruction(self.session, self)
         self.source, self.run_bar = SourceBar(self.session), RunBar(self.reconstruction)
         self.views = ViewSwitch(self.reconstruction.shown)
+        self.depths = DepthBar(self.reconstruction.shown)
         self.setup, self.method = SetupPanel(self.session), RunPanel(self.reconstruction)
         self.calibration = CalibrationPanel(self.reconstruction, partial(self.run_bar.start, flip=True))
         self.fit = FitPanel(self.reconstruction.shown)

@@ -38,7 +38,7 @@ def visit(
     if measurements.signed.shape[1:] != (lights.frame_count, *grid.window) or grid.window[1] < LANES:
         raise ValueError("the frames do not fit the window")
     count, transfer, (height, width) = len(spectrum), _array(physics.pupil.transfer), grid.box
-    pupil = np.zeros((count, 4, height, sizes.box_strips * LANES), np.float32)
+    pupil: np.ndarray = np.zeros((count, 4, height, sizes.box_strips * LANES), np.float32)
     pupil[..., :width] = np.stack([transfer.real, transfer.imag, *physics.pupil.slopes.numpy().swapaxes(0, 1)], 1)
     pupil = np.ascontiguousarray(pupil.reshape(count, 4, -1, LANES).swapaxes(1, 2)).reshape(count, -1)
     ramp_y, ramp_x = np.zeros((2, count, 0, 0), np.complex64)
@@ -118,7 +118,7 @@ def _sizes(grid: Grid) -> kernel.Sizes:
     strips, pitch = (-(-side // LANES) for side in (grid.box[1], grid.window[0])), (max(grid.samples) + LANES) | 1
     (height, width), rows = grid.window, np.arange(grid.window[0] + -grid.window[0] % LANES)
     camera = width, rows.clip(0, height - 1) * width, (rows < height).astype(np.float32)
-    return kernel.Sizes(*axes, *strips, *camera, n, grid.spectrum[1], pitch * ROW, 1 / grid.edge_na)
+    return kernel.Sizes(*axes, *strips, *camera, n, grid.spectrum[1], pitch * ROW, 1 / grid.edge_na)  # type: ignore[call-arg, arg-type]
 
 
 def _scratch(sizes: kernel.Sizes, leds: int) -> kernel.Scratch:

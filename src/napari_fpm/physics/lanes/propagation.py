@@ -106,7 +106,7 @@ def _forward(
     arrived: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Fills the rest. `met` and `arrived` are the waves at each slice, in real space and as spectra, by (LED, slice)."""
+    """Fills the rest. `met` and `arrived` are the (LED, slice) waves in real space and as spectra."""
     scale, width = 1 / (work.y.size * work.x.size), work.x.size
     for layer in range(len(slices)):
         _copy(work, spectra[layer], False)

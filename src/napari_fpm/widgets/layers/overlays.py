@@ -1,4 +1,4 @@
-"""What a result's record says about places in it, as layers over its pictures: the verdict, and the empty glass."""
+"""What a result's record says about places in it, as layers over its pictures: the verdict, glass and depth."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,11 +11,11 @@ import numpy as np
 
 from napari_fpm.core.region import Region
 from napari_fpm.io.channels import name_of
-from napari_fpm.model.result import GlassRecord, Layout, Plane, Record
+from napari_fpm.model.result import GlassRecord, Layout, Plane, Record, Result
 from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT
 from napari_fpm.widgets.layers.placement import LayerData
 
-VERDICT, GLASS = OVERLAYS = "verdict", "glass"
+VERDICT, GLASS, DEPTH_MAP = OVERLAYS = "verdict", "glass", "depth"
 PLACING = "scale", "translate", "affine", "units", "axis_labels"
 TRUSTED, DOUBTED = "#30c060", ("#b00000", "#a05000", "#900090", "#1030b0")  # the latter by reason
 GLASS_COLOUR = "#00c8ff"
@@ -23,7 +23,7 @@ LABEL_CHARACTERS = 26
 
 
 def has_overlay(record: Record, kind: str) -> bool:
-    return record.format_version > 1 if kind == VERDICT else any(entry.glass for entry in record.planes)
+    return record.format_version > 1 if kind == VERDICT else any(getattr(entry, kind) for entry in record.planes)
 
 
 def is_doubted(record: Record) -> bool:
@@ -42,10 +42,23 @@ def overlay_layers(kind: str, picture: Mapping[str, Any]) -> list[LayerData]:
 
     if kind == VERDICT:
         return [_verdict(record, sliders, keywords(kind))]
+    if kind == DEPTH_MAP:
+        return [_depth(picture["metadata"][RESULT], sliders, keywords("depth in µm"))]
     return [
         _glass(record, number, sliders, keywords(f"{kind} {colour}"))
         for number, colour in enumerate(layout.colours or [""])
     ]
+
+
+def _depth(result: Result, sliders: int, keywords: dict[str, Any]) -> LayerData:
+    """Of the first colour. It tints the intensity under it, in every slice."""
+    layout, depth_um = result.layout, result.depth_um
+    depth_um = depth_um[..., 0, :, :] if layout.colours else depth_um
+    steps = (layout.times, len(layout.defocus_um) or 1, 1)[3 - sliders :]
+    depth_um = da.asarray(depth_um[:, None, None] if layout.times > 1 else depth_um)
+    low, high = next(entry.depth.range_um for entry in result.record.planes if entry.depth)
+    look = {"colormap": "turbo", "blending": "multiplicative", "contrast_limits": (low, high + 1e-3), "rgb": False}
+    return da.broadcast_to(depth_um, (*steps, *depth_um.shape[-2:])), keywords | look, "image"
 
 
 def _steps(plane: Plane, sliders: int) -> tuple[int, ...]:

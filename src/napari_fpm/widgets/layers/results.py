@@ -30,7 +30,7 @@ def result_layers(
 
     def layer(kind: str, label: str, levels: list[Any], colour: int = 0, **look: Any) -> LayerData:
         keywords = {
-            "name": f"{name} {label} ({record.method})",
+            "name": f"{name} {label}{' slices' * record.holds_slices} ({record.method})",
             "multiscale": len(levels) > 1,
             "rgb": False,
             "metadata": {ACQUISITION: acquisition, RESULT: result, KIND: kind, COLOUR: colour},

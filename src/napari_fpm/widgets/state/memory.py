@@ -9,8 +9,7 @@ from qtpy.QtCore import QStandardPaths
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.setup_file import load_setup, save_setup
 from napari_fpm.model.setup import Frames, Setup
-
-FOLDER_VARIABLE = "NAPARI_FPM_CONFIG"
+from napari_fpm.runs.pace import FOLDER_VARIABLE
 
 
 def memory_file() -> Path:

@@ -223,6 +223,8 @@ class Reconstruction(QObject):
                 if outcome.path and RESULT in layer.metadata and layer.metadata[RESULT].path == outcome.path:
                     layers.remove(layer)  # its file has just been replaced
             placement = self.session.result_placement(outcome.layout, acquisition)
+            for data, keywords, kind in result_layers(outcome.slices, placement, acquisition) if outcome.slices else ():
+                self.session.add([(data, keywords | {"visible": False}, kind)])
             self.session.add(result_layers(outcome, placement, acquisition))
             self.shown.show(outcome, acquisition)
             self.shown.reveal("phase" if self._watched_phase else "intensity")

@@ -26,6 +26,7 @@ class RunChoices(Model):
     last_focus_um: float | None = Field(None, description="The last of a range of depths, in µm")
     focus_step_um: float | None = Field(None, description="From one depth to the next, in µm")
     output: Path | None = Field(None, description="An .ome.zarr or .ome.tif; a stopped run into a file can continue")
+    slices: bool = Field(False, description="Give a thick specimen's slices alone, as a file must be asked to")
     device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute; auto prefers a GPU")
     threads: int | None = Field(None, description="Tiles solved at once; left out, one for each core")
     scheduler: str | None = Field(None, description="Address of a dask.distributed scheduler; needs an output file")
@@ -55,7 +56,7 @@ class RunSettings(Choices[RunChoices]):
     def job(self) -> Job:
         """Without its stacks, region and output."""
         choices = self.validated()
-        computing = choices.model_dump(include={"calibrate", "threads", "device", "scheduler"})
+        computing = choices.model_dump(include={"calibrate", "slices", "threads", "device", "scheduler"})
         return Job((), choices.method, dict(self.options), defocus_um=choices.depths_um, **computing)
 
     def set_option(self, key: str, value: Any) -> None:
@@ -68,12 +69,14 @@ class RunSettings(Choices[RunChoices]):
         self.set("method", method)
 
     def restore(self, record: Record) -> None:
-        layout, depths = record.layout, record.layout.defocus_um
+        layout, depths = record.layout, () if record.holds_slices else record.layout.defocus_um
         is_whole = layout.region.shape == record.frame_shape
         self.values = {"calibrate": record.calibrated, "region": WHOLE_FIELD if is_whole else RECTANGLE}
         if record.method in METHODS:
             self.values["method"] = record.method
             self._options[record.method] = {key: value for key, value in record.options.items() if value is not None}
+        if record.holds_slices:
+            self.values["slices"] = True
         if depths:
             self.values["focus_um"] = depths[0]
         if depths[1:]:

@@ -121,7 +121,8 @@ class Shown(QObject):
     @property
     def _topmost(self) -> Image | None:
         layers = reversed(self.session.viewer.layers)
-        return next((layer for layer in layers if layer.visible and isinstance(layer, Image)), None)
+        pictures = (layer for layer in layers if isinstance(layer, Image) and layer.metadata.get(KIND) not in OVERLAYS)
+        return next((layer for layer in pictures if layer.visible), None)
 
     def overlay(self, kind: str, on: bool) -> None:
         """Show or hide the verdict or the glass. Their layers are made when first wanted."""

@@ -27,7 +27,7 @@ class RunPanel(QWidget):
         self.reconstruction, settings = reconstruction, reconstruction.settings
         method, main = ChoicesForm(settings, "method"), ChoicesForm(settings, "region", "calibrate")
         focus = ChoicesForm(settings, "focus_um", "last_focus_um", "focus_step_um")
-        computing = ChoicesForm(settings, "output", "device", "threads", "scheduler")
+        computing = ChoicesForm(settings, "output", "slices", "device", "threads", "scheduler")
         self.options = {name: ModelForm(entry.options.model_fields) for name, entry in METHODS.items()}
         self.about, self.progress = Text(), RunPlots()
         self.thinning, self.command = Choices(Thinning, self), CommandButton(reconstruction)
