@@ -1,4 +1,4 @@
-"""The cDIP-LO paper's table 1, and our further checks: python benchmarks/cdip.py [table] [usaf] [real] [field]
+"""The cDIP-LO paper's table 1, and our further checks: python benchmarks/cdip.py [table] [usaf] [noisy] [real]
 
 In the table every method gets the stated setup and one thread. `gradient` and cDIP-O get cDIP-LO's processor time.
 """
@@ -7,7 +7,7 @@ import argparse
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from multiprocessing import get_context
 from unittest.mock import patch
@@ -15,8 +15,7 @@ from unittest.mock import patch
 import make_case
 import numpy as np
 import torch
-from common import OneTile, field_of, real_stacks, scored
-from field import write_field
+from common import OneTile, field_of, real_stacks, scored, scores_text
 from pairs import SOURCE, pair, spread, written
 from scipy.ndimage import map_coordinates
 
@@ -128,27 +127,30 @@ def real():
             )
 
 
-def field(side):
-    with written(CASE, 0) as (folder, stack):
-        truth = specimens.tissue((512, 512), stack.setup.microscope.pixel_um / 4, np.random.default_rng(0))
-        wide = open_stack(write_field(stack.setup, truth, side, folder / "field"))
-        started, result = time.monotonic(), reconstruct(wide, threads=2)
-        print(f"{side}² by {result.record.method} on two threads: {time.monotonic() - started:.0f} s", flush=True)
+def noisy(count):
+    """cDIP-LO alone, without noise and under it."""
+    prepare_worker()
+    for noise in 0, 3e-4:
+        rows = []
+        for number in range(count):
+            with written(replace(CASE, gaussian_noise=noise), number) as (folder, stack):
+                tile = OneTile(stack)
+                rows.append(scored(folder, tile.picture(tile.run("cdip-lo")[0])))
+        print(f"Noise {noise:g}: {scores_text(np.mean(rows, 0))}; the worst phase SSIM is {np.min(rows, 0)[3]:.2f}", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["table", "usaf", "real", "field"])
+    parser.add_argument("parts", nargs="*", default=["table", "usaf", "noisy", "real"])
     parser.add_argument("--pairs", type=int, default=20)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--field", type=int, default=1024, help="side of the whole field")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     parts = {
         "table": partial(table, arguments.pairs, arguments.workers),
         "usaf": usaf,
         "real": real,
-        "field": partial(field, arguments.field),
+        "noisy": partial(noisy, arguments.pairs),
     }
     for part in arguments.parts:
         parts[part]()

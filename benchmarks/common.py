@@ -78,7 +78,8 @@ class OneTile:
     def __init__(self, stack, calibration=None, border_px=MORE_BORDER_PX + LONE_TILE_BORDER_PX):
         setup, whole, engine = (calibration or stack).setup, Region(0, 0, *stack.frames.shape[1:]), Engine(1)
         self.coverage, blur = coverage(setup), round(blur_px(setup, geometry.defocus_um(setup)))
-        plan = replace(plan_tiles(whole, self.coverage.upsampling, blur), blur_px=blur + border_px)
+        plan = plan_tiles(whole, self.coverage.upsampling, blur, coarsening=setup.coarsening)
+        plan = replace(plan, blur_px=blur + border_px)
         with tempfile.TemporaryDirectory() as folder:
             decoded = decode(stack, setup, whole, Path(folder), engine)
             if not calibration:

@@ -25,7 +25,7 @@ RUNS = {
     "G-S": ("epie", {"iterations": 50, "adaptive_step": False, **PLAIN}),
     "Adaptive step": ("epie", PLAIN),
     "gradient": ("gradient", {}),
-    "Input": ("epie", {"iterations": 1, "recover_pupil": False}),
+    "One sweep": ("epie", {"iterations": 1, "recover_pupil": False}),
     "DMFTN": ("dmftn", {}),
 }
 EQUAL_TIME = "epie, equal time"
@@ -72,13 +72,13 @@ def noisy169(python):
         folder = case_folder("noisy169", seed)
         stack = open_stack(folder / "stack.tif")
         tile = OneTile(stack)
-        (before, _), (after, seconds) = (run(tile, name) for name in ("Input", "DMFTN"))
+        (before, _), (after, seconds) = (run(tile, name) for name in ("One sweep", "DMFTN"))
         rival = run_fpm_rs(python, stack, 0, "AlternatingProjection", iterations=50)[1] if python else np.nan
         rows.append(
             [*(scored(folder, tile.picture(estimate))[:4] for estimate in (before, after)), [seconds, rival, 0, 0]]
         )
     before, after, (seconds, rival, *_) = np.mean(rows, 0)
-    print(f"noisy169: input {scores_text(before)}; output {scores_text(after)}")
+    print(f"noisy169: one sweep {scores_text(before)}; DMFTN {scores_text(after)}")
     against = f"against {rival:.2f} s for 50 G-S sweeps in fpm-rs ({rival / seconds:.1f}× less)"
     print(f"  {seconds:.2f} s, {against if python else NO_RIVAL}", flush=True)
 
@@ -86,7 +86,7 @@ def noisy169(python):
 def real():
     for name, stack in real_stacks("blood-green", "usaf-grid"):
         full = reconstruct(stack)
-        for label in "Input", "DMFTN":
+        for label in "One sweep", "DMFTN":
             method, options = RUNS[label]
             found = score(field_of(reconstruct(stack, method, calibration=full.calibration, **options)), field_of(full))
             print(

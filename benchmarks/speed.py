@@ -1,52 +1,64 @@
-"""Speed beside fpm-rs and the bare FFTs: python benchmarks/speed.py [--fpm-rs PYTHON] [--field 2048]
+"""Speed in fpm-rs sweeps, with both programs held to AVX2: python benchmarks/speed.py --fpm-rs PYTHON [PART ...]
 
-Solvers are timed in processor seconds on one thread, whole runs on the clock, and imports are left out.
+A sweep is EPRY on one thread, over as many pixels and frames. Imports and compiling are left out.
+The parts are update, calibration, tiles, look, field and rings. --native lets every library use all that the CPU has.
 """
+
+import os
+import platform
+import sys
+
+if "--native" not in sys.argv and platform.machine() in ("x86_64", "AMD64"):  # before any of these libraries loads
+    os.environ |= {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "ATEN_CPU_CAPABILITY": "avx2"}
+    os.environ |= {"MKL_ENABLE_INSTRUCTIONS": "AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2", "OPENBLAS_CORETYPE": "Haswell"}
+    os.environ["NPY_DISABLE_CPU_FEATURES"] = "X86_V4 AVX512_ICL AVX512_SPR"
 
 import argparse
 import json
 import subprocess
-import sys
 import tempfile
 import time
-from itertools import islice
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import OneTile, case_folder, scored, timed
-from field import write_field
-from rival import NO_RIVAL, run_fpm_rs
+from common import OneTile, case_folder, real_stacks, scored
+from field import field_stack
+from rival import run_fpm_rs
 
-from napari_fpm import calibrate, open_stack, stack_from_array
+from napari_fpm import calibrate, open_stack, pipeline, reconstruct, stack_from_array
 from napari_fpm.core.region import Region
+from napari_fpm.job import Job
+from napari_fpm.model.events import FirstLook
 from napari_fpm.mosaic.plan import MORE_BORDER_PX, plan_tiles
 
-RIVAL_SETTINGS = [
-    ("Epry", {"iterations": 10, "pupil_step": 0.01}),
-    ("Epry", {"iterations": 30, "pupil_step": 0.01}),
-    ("Epry", {"iterations": 30, "object_step": 0.3, "pupil_step": 0.01}),
-    ("Epry", {"iterations": 30, "object_step": 0.3, "pupil_step": 0.003}),
-    ("AlternatingProjection", {"iterations": 30, "object_step": 0.3}),
-]
+AWKWARD = 430, 570
 WHOLE_RUN = """
 import json, sys, time
 from pathlib import Path
 from napari_fpm import open_stack, pipeline
 from napari_fpm.job import Job
 from napari_fpm.progress import Progress
-started, first_seen = time.monotonic(), {}
-for event in pipeline.run(Job((open_stack(sys.argv[1]),), output=Path(sys.argv[2]), overwrite=True, threads=int(sys.argv[3]))):
+from napari_fpm.runs.forecast import Forecast
+started, first_seen, found = time.monotonic(), {}, {}
+for event in pipeline.run(Job((open_stack(sys.argv[1]),), output=Path(sys.argv[2]), overwrite=True, threads=2)):
     if isinstance(event, Progress):
-        first_seen.setdefault(event.stage, time.monotonic() - started)
-status = Path("/proc/self/status")  # Linux only
-print(json.dumps({
+        first_seen.setdefault(event.stage, (time.monotonic() - started, time.process_time()))
+    elif isinstance(event, Forecast):
+        found["forecast"] = event.seconds
+print(json.dumps(found | {
     "whole": time.monotonic() - started,
-    "calibration": first_seen["Solving tiles"] - first_seen["Looking at the frames"],
-    "tiles": first_seen["Stitching"] - first_seen["Solving tiles"],
-    "GiB": int(status.read_text().split("VmHWM:")[1].split()[0]) / 2**20 if status.exists() else float("nan"),
+    "calibration": first_seen["Solving tiles"][0],
+    "tiles_cpu": time.process_time() - first_seen["Solving tiles"][1],
+    "GiB": int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20,
 }))
 """
+
+
+def cpu_seconds(work):
+    started = time.process_time()
+    return work(), time.process_time() - started
 
 
 def update_us(tile):
@@ -55,80 +67,73 @@ def update_us(tile):
     return 1e6 * seconds / 10 / tile.objective.physics.illumination.frame_count
 
 
-def two_ffts_us():
-    batch, best = torch.randn(4, 128, 128, dtype=torch.complex64), np.inf
-    for _ in range(5):
-        started = time.thread_time()
-        for _ in range(100):
-            torch.fft.ifft2(torch.fft.fft2(batch))
-        best = min(best, (time.thread_time() - started) / 400)
-    return 1e6 * best
+class Bench:
+    def __init__(self, python, side):
+        self.folder, self.side = case_folder("tile"), side
+        self.stack = open_stack(self.folder / "stack.tif")
+        _, seconds, frames = run_fpm_rs(python, self.stack, 100, "Epry", iterations=10, pupil_step=0.01)
+        self.rival_us = 1e6 * seconds / frames / 10
+        print(f"fpm-rs EPRY update of 128²: {self.rival_us:.0f} µs")
+        self.found = calibrate(self.stack, threads=1)
 
+    def sweeps(self, seconds, stack):
+        return f"{seconds:.1f} s, {seconds / (1e-6 * self.rival_us * stack.frames.size / 128**2):.1f} sweeps"
 
-def whole_run(stack, threads):
-    command = [sys.executable, "-c", WHOLE_RUN, stack, stack.with_name("result.ome.zarr"), str(threads)]
-    return json.loads(subprocess.check_output(command))
+    def update(self):
+        tile = OneTile(self.stack, self.found, 0)
+        ours, score = update_us(tile), scored(self.folder, tile.picture(tile.run("epie", iterations=10)[0]))[0]
+        print(f"ePIE update of 128²: {ours:.0f} µs, {self.rival_us / ours:.1f}×; ten sweeps score {score:.1f} dB")
+        plan = plan_tiles(Region(0, 0, *AWKWARD), 4, 1)
+        padded = np.pad(np.asarray(self.stack.frames), [(0, 0), *((0, n - 128) for n in plan.window)], "reflect")
+        large = OneTile(stack_from_array(padded, self.stack.setup), self.found, MORE_BORDER_PX)
+        ours = update_us(large) * len(plan.tiles) * 128**2 / np.prod(AWKWARD)
+        print(f"The same over {AWKWARD}, overlap and border counted: {ours:.0f} µs, {self.rival_us / ours:.1f}×")
 
+    def calibration(self):
+        for name in "tile", "misaligned":
+            whole = open_stack(case_folder(name) / "stack.tif")
+            inner = np.asarray(whole.frames).reshape(15, 15, 128, 128)[1:-1, 1:-1].reshape(169, 128, 128)
+            stack = stack_from_array(inner, whole.setup.with_illumination(rows=13, columns=13))
+            seconds = cpu_seconds(lambda stack=stack: calibrate(stack, threads=1))[1]
+            print(f"Calibrating 128² × 169 of {name}, CPU: {self.sweeps(seconds, stack)}")
 
-def rival_figures(python, folder, stack):
-    """fpm-rs's µs for an EPRY update, its best intensity in dB, and the seconds that this took."""
-    runs = [(run_fpm_rs(python, stack, 100, name, **settings), settings) for name, settings in RIVAL_SETTINGS]
-    rival_us = min(1e6 * seconds / frames / settings["iterations"] for (_, seconds, frames), settings in runs[:-1])
-    return rival_us, *max((scored(folder, field)[0], seconds) for (field, seconds, _), _ in runs)
+    def tiles(self):
+        stack = open_stack(field_stack(AWKWARD))
+        found = calibrate(stack)
+        seconds = cpu_seconds(lambda: reconstruct(stack, calibration=found, threads=1))[1]
+        print(f"Reading, tiles and stitching of {AWKWARD} × 225, CPU: {self.sweeps(seconds, stack)}")
 
+    def look(self):
+        for stack in self.stack, open_stack(field_stack((self.side,) * 2)):
+            started = time.monotonic()
+            with closing(pipeline.run(Job((stack,), previews=True))) as events:
+                next(event for event in events if isinstance(event, FirstLook))
+                print(f"First look at {stack.frames.shape}: {time.monotonic() - started:.2f} s")
 
-def tile_figures(python, side):
-    folder = case_folder("tile")
-    stack = open_stack(folder / "stack.tif")
-    rival_us, best, rival_s = rival_figures(python, folder, stack) if python else (None, None, None)
+    def field(self):
+        for path in field_stack(AWKWARD), field_stack((self.side,) * 2):
+            with tempfile.TemporaryDirectory() as scratch:
+                run = json.loads(subprocess.check_output([sys.executable, "-c", WHOLE_RUN, path, Path(scratch) / "r.ome.zarr"]))
+            stack = open_stack(path)
+            print(
+                f"{stack.frames.shape} on two threads, file to file: {self.sweeps(run['whole'], stack)} (forecast "
+                f"{run['forecast']:.0f} s), of which reading and calibration {run['calibration']:.0f} s; tiles and "
+                f"stitching, CPU: {self.sweeps(run['tiles_cpu'], stack)}; peak memory {run['GiB']:.2f} GiB"
+            )
 
-    def against(ours_us):
-        return f"fpm-rs EPRY {rival_us:.0f} µs ({rival_us / ours_us:.1f}×)" if python else NO_RIVAL
-
-    found = calibrate(stack)
-    tile = OneTile(stack, found, 0)
-    ours_us = update_us(tile)
-    print(f"ePIE update of 128²: {ours_us:.0f} µs; two FFTs {two_ffts_us():.0f} µs; {against(ours_us)}")
-    print(f"  ten such sweeps score {scored(folder, tile.picture(tile.run('epie', iterations=10)[0]))[0]:.1f} dB")
-
-    plan = plan_tiles(Region(0, 0, side, side), 4, 1)
-    padded = np.pad(np.asarray(stack.frames), [(0, 0), *((0, max(n - 128, 0)) for n in plan.window)], "reflect")
-    large = OneTile(stack_from_array(padded, stack.setup), found, MORE_BORDER_PX)
-    field_us = update_us(large) * len(plan.tiles) * (128 / side) ** 2
-    print(f"The same per 128² of a {side}² field, overlap and border counted: {field_us:.0f} µs; {against(field_us)}")
-
-    starts = {"from the stated setup": OneTile(stack, None, 0), "after calibration": tile} if python else {}
-    for label, start in starts.items():
-        for sweeps in range(1, 30):
-            estimate, seconds = timed(islice(start.estimates("epie"), sweeps))
-            if scored(folder, start.picture(estimate))[0] >= best:
-                print(
-                    f"To fpm-rs's best, {best:.1f} dB in {rival_s:.1f} s, {label}: {sweeps} sweeps, {seconds:.3f} s ({rival_s / seconds:.0f}× less)"
-                )
-                break
-    return stack.setup, np.load(folder / "truth.npz")["truth"], rival_us
+    def rings(self):
+        for name, stack in real_stacks("phase-rings"):
+            print(f"{name}, CPU: {cpu_seconds(lambda stack=stack: reconstruct(stack, threads=1))[1]:.0f} s")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fpm-rs", help="a Python that has fpm-rs")
+    parser.add_argument("parts", nargs="*", default=["update", "calibration", "tiles", "look", "field", "rings"])
+    parser.add_argument("--fpm-rs", required=True, help="a Python that has fpm-rs")
     parser.add_argument("--field", type=int, default=2048, help="side of the whole field")
-    parser.add_argument("--tile-only", action="store_true")
+    parser.add_argument("--native", action="store_true")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    setup, truth, rival_us = tile_figures(arguments.fpm_rs, arguments.field)
-    if not arguments.tile_only:
-        with tempfile.TemporaryDirectory() as scratch:
-            tenth = write_field(setup, truth, round(arguments.field / 10**0.5), Path(scratch) / "tenth")
-            one, two = whole_run(tenth, 1), whole_run(tenth, 2)
-            print(
-                f"Two threads against one: tiles {one['tiles'] / two['tiles']:.2f}×, file to file {one['whole'] / two['whole']:.2f}×"
-            )
-            full = whole_run(write_field(setup, truth, arguments.field, Path(scratch) / "full"), 2)
-        print(
-            f"Default run of {arguments.field}² on two threads: {full['whole']:.0f} s, of which calibration {full['calibration']:.0f} s and tiles {full['tiles']:.0f} s"
-        )
-        if rival_us:
-            rival_s = 10 * setup.frame_count * rival_us * 1e-6 * (arguments.field / 128) ** 2
-            print(f"  ten fpm-rs sweeps of as many pixels: {rival_s:.0f} s ({rival_s / full['whole']:.1f}×)")
-        print(f"Peak memory: {full['GiB']:.2f} GiB, {full['GiB'] / two['GiB']:.2f}× that of a tenth of the area")
+    bench = Bench(arguments.fpm_rs, arguments.field)
+    for part in arguments.parts:
+        getattr(bench, part)()

@@ -22,7 +22,7 @@ from napari_fpm.inverse.weighting import unjudged
 from napari_fpm.methods import gradient
 from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.options import CdipOptions, LearnedOptions, Options
-from napari_fpm.methods.stages import Stage, solve
+from napari_fpm.methods.stages import Stage, run, solve
 from napari_fpm.methods.wirtinger import WirtingerFlow, as_absorber
 from napari_fpm.networks.imports import safely_imported
 from napari_fpm.networks.loading import new_network, trained_network
@@ -35,8 +35,9 @@ FLOW_STEPS = 8  # before each pass of the network
 PASSES, DENSE_PASSES = 6, 2  # dense frames know the slow phase better than the network does
 ROUGH = (2e-3, 20), (7e-4, 20)  # least total variation, and steps
 # The network's passes, then the least total variation and the steps of a gradient stage.
-COARSE_ROUNDS = (6, 3e-3, 50), (3, 1.5e-3, 50), (3, 8e-4, 50), (3, 4e-4, 60)
-ROUNDS = *COARSE_ROUNDS, (2, 2e-4, 50), (2, 1e-4, 60), (2, 5e-5, 60), (2, 2e-5, 60), (1, 1e-5, 70)
+ROUNDS = (4, 2e-3, 40), (2, 8e-4, 40), (2, 3e-4, 50), (2, 1e-4, 60), (2, 4e-5, 60), (1, 1.2e-5, 70)
+NOISY = 0.35  # of the noise floor: a round with less total variation than that would only fit the noise
+CLEAN_FLOOR, LAST_PASSES = 2e-5, 3  # above it, the network has the last word
 WEIGHT_STEPS, WEIGHT_RATE, PUPIL_RATE_RAD = 6, 1e-5, 1e-3
 UNTRAINED_SIZE = Size(widths=(24, 48, 64, 96), depths=(1, 1, 1, 2))  # small, to take more steps in the same time
 UNTRAINED_STEPS, UNTRAINED_RATE = 200, 1e-3
@@ -58,10 +59,7 @@ def optimized(options: Options, sparse: bool) -> list[Stage]:
 def learned_and_optimized(options: CdipOptions, sparse: bool) -> list[Stage]:
     if options.polish and sparse:
         # Sparse frames hardly hold slow phase, and a long gradient stage loses it. So the network keeps stepping in.
-        stages: list[Stage] = [rough]
-        for count, least, steps in ROUNDS:
-            stages += [partial(correct, options, count), *gradient.easing([(least, steps)])]
-        return [*stages, partial(_correct_and_fit, options, 1), _finish]
+        return [rough, partial(_take_turns, options)]
     polish = gradient.rounds(options.replace(iterations=None), gradient.QUICK) if options.polish else []
     return [rough, partial(_correct_and_fit, options, PASSES if sparse else DENSE_PASSES), *polish]
 
@@ -102,6 +100,15 @@ def _correct_and_fit(options: LearnedOptions, count: int, objective: Objective, 
         yield shown.estimate
     own = copy.deepcopy(network).requires_grad_()
     yield from _fit_weights(own, objective, shown, options, options.iterations or WEIGHT_STEPS, WEIGHT_RATE)
+
+
+def _take_turns(options: CdipOptions, objective: Objective, estimate: Estimate) -> Estimates:
+    floor, stages = float(objective.measurements.floor.max()), list[Stage]()
+    for count, least, steps in ROUNDS[: max(2, sum(least > NOISY * floor for _, least, _ in ROUNDS))]:
+        stages += [partial(correct, options, count), *gradient.easing([(least, steps)])]
+    if floor > CLEAN_FLOOR:
+        return run([*stages, partial(_correct_and_fit, options, LAST_PASSES)], objective, estimate)
+    return run([*stages, partial(_correct_and_fit, options, 1), _finish], objective, estimate)
 
 
 def _finish(objective: Objective, estimate: Estimate) -> Estimates:

@@ -42,7 +42,7 @@ class ReconstructWidget(Dock):
             ("Queue", self.queue_panel),
         ]:
             self.tabs.addTab(scrolling(panel), title)
-        bars = self.views, self.run_bar, self.queue_bar
+        bars = self.views, self.depths, self.run_bar, self.queue_bar
         stack_up(self, self.source, self.tabs, *bars, margin=4).setStretchFactor(self.tabs, 1)
         self.queue_bar.hide()
         self.tabs.currentChanged.connect(self._on_tab)
