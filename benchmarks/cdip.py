@@ -4,7 +4,6 @@ In the table every method gets the stated setup and one thread. `gradient` and c
 """
 
 import argparse
-import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, replace
@@ -19,7 +18,7 @@ from common import OneTile, field_of, real_stacks, scored, scores_text
 from pairs import SOURCE, pair, spread, written
 from scipy.ndimage import map_coordinates
 
-from napari_fpm import open_stack, reconstruct, stack_from_array, thinned
+from napari_fpm import reconstruct, stack_from_array, thinned
 from napari_fpm.model.setup import LedTable
 from napari_fpm.quality.scores import score
 from napari_fpm.simulation import specimens
@@ -136,7 +135,10 @@ def noisy(count):
             with written(replace(CASE, gaussian_noise=noise), number) as (folder, stack):
                 tile = OneTile(stack)
                 rows.append(scored(folder, tile.picture(tile.run("cdip-lo")[0])))
-        print(f"Noise {noise:g}: {scores_text(np.mean(rows, 0))}; the worst phase SSIM is {np.min(rows, 0)[3]:.2f}", flush=True)
+        print(
+            f"Noise {noise:g}: {scores_text(np.mean(rows, 0))}; the worst phase SSIM is {np.min(rows, 0)[3]:.2f}",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

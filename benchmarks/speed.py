@@ -113,7 +113,9 @@ class Bench:
     def field(self):
         for path in field_stack(AWKWARD), field_stack((self.side,) * 2):
             with tempfile.TemporaryDirectory() as scratch:
-                run = json.loads(subprocess.check_output([sys.executable, "-c", WHOLE_RUN, path, Path(scratch) / "r.ome.zarr"]))
+                run = json.loads(
+                    subprocess.check_output([sys.executable, "-c", WHOLE_RUN, path, Path(scratch) / "r.ome.zarr"])
+                )
             stack = open_stack(path)
             print(
                 f"{stack.frames.shape} on two threads, file to file: {self.sweeps(run['whole'], stack)} (forecast "

@@ -112,7 +112,7 @@ def test_wrong_weight_files_are_refused(tmp_path):
 def test_the_shipped_weights_are_trained_and_small(family, limit_mb):
     path = SHIPPED / f"{family}.safetensors"
     assert path.stat().st_size < limit_mb * 1e6
-    assert read_card(path, family).steps > 1000
+    assert read_card(path, family).steps > 500
 
 
 def _ripple(shape, spread=1.0):

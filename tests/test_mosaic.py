@@ -24,14 +24,14 @@ from napari_fpm import FpmError, open_result, open_stack, pipeline, reconstruct,
 from napari_fpm.core.region import Region
 from napari_fpm.job import Job
 from napari_fpm.model.events import TilePreview
-from napari_fpm.mosaic import schedule
+from napari_fpm.mosaic import first_look, schedule
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.plan import plan_tiles
 from napari_fpm.mosaic.solver import TileSolver
 from napari_fpm.progress import Note, Progress
 
 BOARD = SETUP.with_illumination(rows=5, columns=5, height_mm=52)
-SHAPE = 291, 437  # six tiles, and two pyramid levels
+SHAPE = 291, 577  # six tiles, and two pyramid levels
 FAST = {"method": "epie", "iterations": 3, "threads": 1}
 
 
@@ -253,7 +253,7 @@ def test_tiles_come_nearest_the_view_first_and_frames_are_decoded_once(job):
     distances = [np.hypot(*(np.divide(place.center, 3) - (200, 350))) for place in places]
     assert len(places) == 6
     assert distances == sorted(distances)
-    assert sum(reads) == 25
+    assert sum(reads) == 25 + first_look.FRAMES
 
 
 def test_frames_stored_last_are_decoded_band_by_band(stack, whole, fast):

@@ -48,6 +48,7 @@ FAULTS = {
     "stretched": (lambda: (CLEAN.frames / CLEAN.frames.max((1, 2), keepdims=True) * 65535).astype("u2"), "stretched"),
     "dead column": (lambda: with_values([np.s_[:, :, 30]], 0), "64 dead"),
     "stuck cluster": (lambda: with_values([np.s_[:, 20:23, 40:43]], 65535), "9 dead"),
+    "hot pixels": (lambda: CLEAN.frames + 200 * (np.indices(SHAPE) % 30 == 7).all(0), "4 dead"),
     "empty frames": (lambda: with_values([17, 33], 100), "empty"),
     "drift": (drifting, "drifts"),
 }

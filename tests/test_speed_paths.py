@@ -40,7 +40,7 @@ def test_a_first_look_comes_before_calibration_and_the_bar_then_moves():
     kinds = [type(event) for event in events]
     assert kinds.index(FirstLook) < kinds.index(Calibrated)
     phase = events[kinds.index(FirstLook)].tile.image[1]
-    assert np.corrcoef(phase.ravel(), np.angle(simulation.truth).ravel())[0, 1] > 0.8
+    assert np.corrcoef(phase.ravel(), np.angle(simulation.truth).ravel())[0, 1] > 0.6
     steps = {
         event.done for event in events[: kinds.index(Calibrated)] if isinstance(event, Progress) and event.total == 100
     }

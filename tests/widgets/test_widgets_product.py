@@ -18,7 +18,7 @@ from napari_fpm import load_setup, stack_from_array
 from napari_fpm.networks.weight_files import CARD_KEY, SIZES, Card, read_card
 from napari_fpm.progress import Note, Progress
 from napari_fpm.samples import load_sample
-from napari_fpm.simulation.presets import preset_setup
+from napari_fpm.simulation.presets import PRESETS, preset_setup
 from napari_fpm.training.job import Trained
 from napari_fpm.widgets import contributions, train
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
@@ -30,8 +30,16 @@ from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.model_form import ModelForm
 from napari_fpm.widgets.wording import without_flags
 
-WITHOUT_UNIT = {"objective_na", "pupil_edge_na", "stop_offset_na", "slide_index"}
-WITHOUT_UNIT |= {"counts", "exclude", "threads", "seed", "steps"}
+WITHOUT_UNIT = {
+    "objective_na",
+    "pupil_edge_na",
+    "stop_offset_na",
+    "outer_na",
+    "inner_na",
+    "slide_index",
+    "medium_index",
+}
+WITHOUT_UNIT |= {"counts", "exclude", "threads", "seed", "steps", "slice_count"}
 
 
 def press(ui, widget):
@@ -109,7 +117,7 @@ def test_planning_leaves_an_open_stack_its_setup_and_simulates_from_a_layer(read
 def test_a_preset_is_remembered_for_the_next_start(ui):
     simulate = ui.dock("Simulate")
     assert not simulate.run_bar.run.isEnabled()
-    simulate.presets.activated.emit(1)
+    simulate.presets.activated.emit(list(PRESETS).index("cdip-lo"))
     assert "37 frames" in simulate.setup.fourier.figures.text()
     ui.wait(recall)
     assert Session(ViewerModel()).draft.shown == preset_setup("cdip-lo")

@@ -14,7 +14,7 @@ from napari_fpm.calibration.field import is_uneven, over_the_field
 from napari_fpm.calibration.order import Order, plausible_orders
 from napari_fpm.calibration.patch import Patch, inner_frames
 from napari_fpm.calibration.pose import Move, move_between, moved, with_instrument
-from napari_fpm.calibration.refine import Hypothesis, Judged, judged, solve
+from napari_fpm.calibration.refine import Hypothesis, Judged, judged, settled, solve
 from napari_fpm.calibration.response import clear_level, measure, measure_response
 from napari_fpm.calibration.survey import survey, unlit_frames
 from napari_fpm.calibration.tone import best_tone
@@ -175,7 +175,7 @@ class _Calibrating:
         if found := self._sliced(best, moving, order.listed):
             self.order = order
             return found
-        found = best.guess
+        found = settled(self.patch, best, stated, moving, self.patch.inner).guess
 
         _step("Refining the geometry and the pupil", 25)
         patch, self.grounds = self.patch, "stated" if stated.microscope.sign_known else "none"

@@ -24,6 +24,7 @@ FAR_BETTER = 0.5  # of the sweeps' residual, before a start without phase is tak
 SMOOTHING = 0.15  # of the usual. Total variation weakens fine detail, and the dark frames' gains would make up for it
 STEPS = 6, 12
 MOST_RADIUS_CHANGE = 0.2  # in one fit, whose grid was made for the old radius
+STILL_MOVING, MOST_REFITS = 0.02, 4  # the radius's change in one fit
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,15 @@ def judged(
 ) -> Judged:
     """Refine the unknowns, and measure the error on held-out pixels."""
     return interpreted(patch, guess, unknowns, frames, solve(patch, guess, unknowns, frames, steps, after))
+
+
+def settled(patch: Patch, found: Judged, before: Setup, unknowns: Unknowns, frames: np.ndarray) -> Judged:
+    """The pupil's radius and the board's height make up for each other, so a fit takes them only part of the way."""
+    for _ in range(MOST_REFITS):
+        if abs(found.guess.setup.microscope.objective_na / before.microscope.objective_na - 1) < STILL_MOVING:
+            break
+        before, found = found.guess.setup, judged(patch, found.guess, unknowns, frames)
+    return found
 
 
 def interpreted(patch: Patch, guess: Hypothesis, unknowns: Unknowns, frames: np.ndarray, estimate: Estimate) -> Judged:

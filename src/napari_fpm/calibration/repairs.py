@@ -8,7 +8,7 @@ from napari_fpm.calibration.noise import read_noise
 
 WINDOW_PX = 192  # enough pixels to meet nearly every value that a frame can take
 DARK_FRAMES, BRIGHT_FRAMES = 11, 2  # that are searched for defects
-STANDING_OUT = 6.0  # noises; one pixel in a billion does so by chance
+STANDING_OUT = 12.0  # noises. Fainter spots may be granules, which scatter much alike from every LED
 AROUND = np.mgrid[-2:3, -2:3].reshape(2, -1)  # its median ignores a bad column, or a cluster of 3 × 3
 
 
@@ -62,7 +62,7 @@ def defects(store: FrameStore, middle: np.ndarray, stretch: np.ndarray | None) -
         dark -= np.quantile(dark[:, ::5, ::5], 0.1, (1, 2), keepdims=True)
         dark.sort(0)
         # Light that the sample scatters changes from LED to LED. A hot pixel stays as it is.
-        hot = np.nonzero((dark[0] > STANDING_OUT * noise) & (dark[DARK_FRAMES // 2] < 1.2 * dark[0] + 5 * noise))
+        hot = np.nonzero((dark[0] > STANDING_OUT * noise) & (dark[DARK_FRAMES // 2] < 1.2 * dark[0] + 3 * noise))
         here[hot] |= dark[0][hot] > 8 * np.maximum(_around(dark[0], hot), 0) + STANDING_OUT * noise
     return found
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import Move, moved
-from napari_fpm.calibration.refine import Hypothesis, Judged, judged
+from napari_fpm.calibration.refine import Hypothesis, Judged, judged, settled
 from napari_fpm.core.engine import Engine
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model import layouts
@@ -27,7 +27,7 @@ PLAIN_TO_SEE = 1.4  # times the error after the sweeps alone, beyond which no fi
 
 def enriched(patch: Patch, found: Hypothesis, unknowns: Unknowns, extras: list[Unknowns], engine: Engine) -> Judged:
     """Refined by the unknowns, or by the best of some larger sets of them if that is worthwhile."""
-    first = judged(patch, found, unknowns, patch.telling)
+    first = settled(patch, judged(patch, found, unknowns, patch.telling), found.setup, unknowns, patch.telling)
 
     def continued(earlier: Judged, some: Unknowns, steps: tuple[int, ...] = MORE_STEPS) -> Judged:
         return judged(patch, earlier.guess, some, patch.telling, steps, earlier.estimate)

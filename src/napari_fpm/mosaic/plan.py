@@ -13,7 +13,7 @@ from napari_fpm.physics.grid import BORDER_PX, coarse_side, fft_size
 USUAL, SMALL, THICK = (320, 24), (96, 16), (256, 8)
 MORE_BORDER_PX = 8  # the pupil's sharp edge carries light far sideways, and a narrow border bends the slow phase
 MOST_CAMERA_PX = 720  # along a tile of oversampled frames, which are read before they are coarsened
-LONE_TILE_BORDER_PX = 4  # more still, since it costs little where there is one tile
+LONE_TILE_BORDER_PX = 20  # more still: it costs little there, and gains several dB in phase where there is no glass
 
 
 @dataclass(frozen=True)
