@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 HEARTBEAT_S = 0.1
+PERCENT = 100  # the total of a stage that has nothing to count
 Outcome = TypeVar("Outcome")
 
 

@@ -55,6 +55,24 @@ def test_a_drawn_region_lies_exactly_over_a_layer_however_that_is_placed(ui, fra
         assert np.allclose(world, raw.data_to_world((0, 4 + row, 11 + column))[1:])
 
 
+def test_a_thick_result_is_shown_in_slices_as_a_volume_and_by_depth(ready):
+    ui, dims = ready, ready.viewer.dims
+    ui.reconstruction.settings.use("multislice", {"first_um": -90, "last_um": -10, "slice_count": 3, "iterations": 1})
+    result, bar, frame = ui.run(), ui.widget.depths, ui.session.frame
+    bar.tint.click()
+    assert np.array_equal(
+        np.asarray(ui.viewer.layers["cells depth in µm (multislice)"].data).squeeze(), result.depth_um
+    )
+    bar.volume.click()
+    assert [dims.axis_labels[axis] for axis in dims.displayed] == ["defocus", "y", "x"]
+    bar.volume.click()
+    assert (dims.ndisplay, ui.session.frame) == (2, frame)
+    slices = ui.viewer.layers["cells intensity slices (multislice)"]
+    assert slices.visible and value_at(slices, ui.viewer, 0, 0) == result.slices.intensity[1, 0, 0]
+    bar.slices.click()
+    assert ui.reconstruction.shown.result is result and ui.reconstruction.shown.view == "intensity"
+
+
 def test_time_depth_and_leds_have_a_slider_each(ui, frames):
     stacks = [replace(stack_from_array(np.roll(frames, 9 * n, 2), SETUP), time_index=n) for n in range(2)]
     (raw,) = ui.session.add(stack_layers(acquisition_of(stacks)))

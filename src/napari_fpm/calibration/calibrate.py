@@ -24,7 +24,7 @@ from napari_fpm.model.calibration import Calibration, Response, flipped
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import MAX_ZERNIKES, Setup
-from napari_fpm.progress import Progress, report
+from napari_fpm.progress import PERCENT, Progress, report
 
 PATCH_PX, WIDE_PATCH_PX = 128, 256  # the wave's curvature shows as the square of the width
 PATCHES_PER_SIDE = 3
@@ -241,7 +241,7 @@ class _Calibrating:
 
 
 def _step(stage: str, percent: int) -> None:
-    report(Progress(stage, percent, 100))
+    report(Progress(stage, percent, PERCENT))
 
 
 def _with_clear_gaps(patch: Patch, found: Hypothesis) -> Response:

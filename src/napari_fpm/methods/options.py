@@ -17,7 +17,7 @@ class Options(Model):
 
 
 class AutoOptions(Options):
-    """The quickest route to the best picture: a few sweeps, then a short gradient stage."""
+    """The quickest route to the best picture: gradient steps on the inner frames, then a few on all."""
 
 
 class EpieOptions(Options):

@@ -142,7 +142,7 @@ class TileSolver:
     ) -> Estimate:
         shown = -np.inf
         for estimate in stages.run(method, objective):
-            if self.watched in batch:
+            if self.watched in batch and estimate.stage != "start":  # a start has not been measured
                 n = batch.index(self.watched)
                 progress.report(Convergence(next(steps), estimate.stage, float(objective.residual(estimate)[n])))
                 if (started := time.monotonic()) > shown:

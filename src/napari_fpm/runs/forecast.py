@@ -84,7 +84,9 @@ def forecast(job: Job, upsampling: int | None = None, thick: Calibration | None 
     )
     pixels, (calibration, solving) = (
         job.area.height * job.area.width,
-        _reference_seconds(job, slices.count if slices else 0),
+        _reference_seconds(
+            job, next((one.slices.count for one in (thick, *job.calibrations) if one and one.slices), 0)
+        ),
     )
     calibration, solving = calibration * pace.slowness(_kinds(job)[0]), solving * pace.slowness(_kinds(job)[1])
     frames = sum(pixels * len(stack.frames) * stack.frames.dtype.itemsize for stack in job.series[0])
@@ -118,7 +120,7 @@ def _reference_seconds(job: Job, slices: int = 0) -> tuple[float, float]:
         2 * setup.coarsening * figures.synthetic_na * setup.microscope.pixel_um / setup.microscope.wavelength_um
     ) ** 2
     cost = SPARSE_GRADIENT if choice.method == "gradient" and choice.sparse else METHODS[choice.method].cost
-    if slices or choice.thick:
+    if choice.thick or (slices and choice.thick is None):
         cost = METHODS["multislice"].cost
         layers = slices or getattr(choice.options, "slice_count", None) or USUAL_SLICES
         cost = cost._replace(

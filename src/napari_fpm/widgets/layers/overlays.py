@@ -19,6 +19,7 @@ VERDICT, GLASS, DEPTH_MAP = OVERLAYS = "verdict", "glass", "depth"
 PLACING = "scale", "translate", "affine", "units", "axis_labels"
 TRUSTED, DOUBTED = "#30c060", ("#b00000", "#a05000", "#900090", "#1030b0")  # the latter by reason
 GLASS_COLOUR = "#00c8ff"
+DEPTH_TINTS = {"name": "depth", "colors": ["#78b4ff", "#9ceb9c", "#ff9680"]}  # light, so that the picture shows through
 LABEL_CHARACTERS = 26
 
 
@@ -57,7 +58,8 @@ def _depth(result: Result, sliders: int, keywords: dict[str, Any]) -> LayerData:
     steps = (layout.times, len(layout.defocus_um) or 1, 1)[3 - sliders :]
     depth_um = da.asarray(depth_um[:, None, None] if layout.times > 1 else depth_um)
     low, high = next(entry.depth.range_um for entry in result.record.planes if entry.depth)
-    look = {"colormap": "turbo", "blending": "multiplicative", "contrast_limits": (low, high + 1e-3), "rgb": False}
+    look = {"colormap": DEPTH_TINTS, "blending": "multiplicative", "contrast_limits": (low, high + 1e-3), "rgb": False}
+    look["interpolation2d"] = "linear"
     return da.broadcast_to(depth_um, (*steps, *depth_um.shape[-2:])), keywords | look, "image"
 
 

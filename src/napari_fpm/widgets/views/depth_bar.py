@@ -16,7 +16,7 @@ class DepthBar(QWidget):
         self.shown, self.viewer = shown, shown.session.viewer
         self.slices = Button("Slices", "Step through the specimen with the z slider", self._toggle_slices)
         self.volume = Button("3-D", "The slices as a volume, which you can turn", self._toggle_volume)
-        self.tint = Button("Depth", "Tint each point by its z, from blue to red", self._toggle_depth)
+        self.tint = Button("Depth", "Tint each point by its z, from blue for the lowest to red", self._toggle_depth)
         for button in self.slices, self.volume, self.tint:
             button.setCheckable(True)
         stack_up(self, row(self.slices, self.volume, self.tint))
@@ -48,6 +48,8 @@ class DepthBar(QWidget):
         self.shown.overlay(DEPTH_MAP, False)
         self.shown.show(self._twin, self.shown.acquisition)
         self.shown.reveal(view)
+        if self.shown.result and (depths := self.shown.result.layout.defocus_um):
+            self.viewer.dims.set_point(DEPTH_AXIS, depths[len(depths) // 2])
 
     def _toggle_volume(self) -> None:
         wanted = self.volume.isChecked()
@@ -68,6 +70,7 @@ class DepthBar(QWidget):
                 layer.visible = layer in own
             for layer in self.shown.layers("intensity"):
                 layer.rendering = "minip"  # the specimen is what is dark
+        dims.ndisplay = 2  # or the LED's axis would be drawn for a moment, and lose its place
         dims.order, dims.ndisplay = tuple(axes), 2 + on
 
     def _toggle_depth(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.progress import Note, Progress
+from napari_fpm.progress import PERCENT, Note, Progress
 from napari_fpm.runs.forecast import duration_text
 from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Messages, Text, row, stack_up
@@ -67,7 +67,8 @@ class TaskBar(QWidget):
 
     def _on_event(self, event: object) -> None:
         if isinstance(event, Progress):
-            count = f", {event.done} of {event.total}" if event.total > 1 and self._counts else ""
+            counted = self._counts and event.total != PERCENT  # the bar says that much
+            count = f", {event.done} of {event.total}" if event.total > 1 and counted else ""
             left = f", {duration_text(event.remaining_s)} left" if event.remaining_s else ""
             self.stage.say(f"{event.stage}{count}{left}")
             # Never the animated "busy" bar, whose constant redrawing would compete with the solver.
