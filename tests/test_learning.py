@@ -19,6 +19,7 @@ from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import LedTable, Setup
 from napari_fpm.networks import loading as networks
+from napari_fpm.networks import resampling
 from napari_fpm.networks.slots import sparse_rings
 from napari_fpm.networks.view import FEATURES
 from napari_fpm.networks.weight_files import CARD_KEY, SHIPPED, read_card
@@ -72,6 +73,14 @@ def test_fitting_an_untrained_network_lowers_the_misfit(sparse):
     start = reconstruct(stack, "cdip-o", calibrate=False, iterations=1)
     fitted = reconstruct(stack, "cdip-o", calibration=start.calibration, iterations=40)
     assert fitted.residual.overall < 0.97 * start.residual.overall
+
+
+def test_dmftn_keeps_little_of_a_correction_that_the_frames_contradict(monkeypatch):
+    simulation, applied = cells(), networks.applied
+    stack, plain = stack_of(simulation.frames), reconstruct(stack_of(simulation.frames), calibrate=False)
+    monkeypatch.setattr(resampling, "applied", lambda *arguments: 30 * applied(*arguments))
+    wild = reconstruct(stack, "dmftn", calibration=plain.calibration)
+    assert psnr(wild, simulation.truth)[0] > psnr(plain, simulation.truth)[0] - 1.5
 
 
 def test_dmftn_improves_on_its_input_and_gradient_continues_from_it():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
@@ -68,8 +67,8 @@ def calibrate(
     found = run.checked(run.with_board() if with_board else run.with_focus(), with_board)
 
     _step("Following the pupil over the field", 85)
-    patches = [run.patch, *(run.patch.recut(decoded, window=window) for window in run.windows[1:])]
-    found, pupils = over_the_field(patches, found, replace(run.unknowns[1], pose=2 * with_board), engine)
+    unknowns = replace(run.unknowns[1], pose=2 * with_board)
+    found, pupils = over_the_field(decoded, run.patch, run.windows[1:], found, unknowns, engine)
     response = run.patch.response if decoded.blank or found.slices else _with_clear_gaps(run.patch, found)
     gains = np.where(unlit_frames(run.survey, found.setup, found.gains), 0, found.gains)
     calibration = Calibration(
@@ -128,7 +127,7 @@ class _Calibrating:
         best = board.tried(patch, self.unknowns[0], setup)
         return self._sliced(best, self.unknowns[0]) or replace(best.guess, gains=rough_gains(patch, best.guess.setup))
 
-    @cached_property
+    @property
     def wide(self) -> Patch:
         side = round(WIDE_PATCH_PX * self.patch.stated.coarsening)
         return self.patch.recut(self.decoded, window=self.survey.area.around(self.patch.window.center, (side, side)))

@@ -25,19 +25,19 @@ LEAST_SHIFT = 0.02  # pupil radii between the patches, below which the pupil is 
 
 
 def over_the_field(
-    patches: list[Patch], first: Hypothesis, unknowns: Unknowns, engine: Engine
+    decoded: DecodedStack, patch: Patch, others: list[Region], first: Hypothesis, unknowns: Unknowns, engine: Engine
 ) -> tuple[Hypothesis, tuple[LocalPupil, ...]]:
-    """Refine on the other patches what was found on the first, and fit the trends through them all."""
-    if len(patches) == 1 or patches[0].few or first.slices:
+    """Refine in the other windows what was found on the patch, and fit the trends through them all."""
+    if not others or patch.few or first.slices:
         return first, ()
     unknowns = replace(unknowns, pose=min(unknowns.pose, 2), radius=False)
-    found = [first, *engine.map(partial(_refine_locally, first, unknowns), patches[1:])]
-    points = np.array([patch.point_um for patch in patches])
+    found = [first, *engine.map(partial(_refine_locally, decoded, patch, first, unknowns), others)]
+    points = np.array([decoded.point_um(patch.stated, window) for window in (patch.window, *others)])
     pupils = np.array([_pupil(guess.setup, point) for guess, point in zip(found, points, strict=True)])
     setup = first.setup
     if unknowns.pose:
         setup = _with_pupil_shift(setup, [guess.setup for guess in found], points)
-    if not patches[0].focus_known:
+    if not patch.focus_known:
         setup = _with_focus_plane(setup, pupils[:, 0], points)
     terms = len(setup.microscope.aberrations_rad)
     setup = setup.with_microscope(aberrations_rad=np.median(pupils[:, 1 : 1 + terms], 0).tolist())
@@ -66,8 +66,10 @@ def is_uneven(decoded: DecodedStack, patch: Patch, found: Hypothesis, engine: En
     return bool(np.exp(np.log(gains).mean()) < UNEVEN)
 
 
-def _refine_locally(first: Hypothesis, unknowns: Unknowns, patch: Patch) -> Hypothesis:
-    guess = first
+def _refine_locally(
+    decoded: DecodedStack, patch: Patch, first: Hypothesis, unknowns: Unknowns, window: Region
+) -> Hypothesis:
+    patch, guess = patch.recut(decoded, window=window), first
     if not patch.focus_known:
         start = search.focused(patch, first.setup, reach=LOCAL_FOCUS_REACH)
         guess = judged(patch, replace(first, setup=start.setup), unknowns, patch.inner).guess

@@ -98,11 +98,14 @@ class Patch:
     def objective(self, physics: Physics, gains: np.ndarray, frames: np.ndarray) -> Objective:
         """Of these frames, which `physics` holds, without the pixels that are held out."""
         gain = torch.tensor(gains, dtype=torch.float32)[None]
-        return Objective(physics, replace(self._split[0], gain=gain.where(gain > 0, 1)).select(frames))
+        measured = replace(self.measured, gain=gain.where(gain > 0, 1)).select(frames)
+        measured.signed.masked_fill_(self._held[frames], 0)
+        return Objective(physics, measured)
 
     def held_out_errors(self, estimate: Estimate, frames: np.ndarray) -> torch.Tensor:
         """(frame,) mean squared error of the pixels never seen."""
-        objective = Objective(estimate.physics, self._split[1].select(frames))
+        objective = Objective(estimate.physics, self.measured.select(frames))
+        objective.measurements.signed.mul_(self._held[frames])
         return objective.mean_squared_error(objective.checked(estimate))[0]
 
     def held_out_error(self, estimate: Estimate, frames: np.ndarray) -> float:
@@ -137,10 +140,9 @@ class Patch:
         relative = signal / signal[signal >= 0.6 * signal.max()].median()
         return replace(measured, gain=measured.gain * torch.where(relative > 0.6, relative, 1))
 
-    @cached_property
-    def _split(self) -> tuple[Measurements, Measurements]:
-        held = self.measured.held_out(*SPARSE_HELD_OUT if self.sparse else HELD_OUT)
-        return self.measured.without(held), self.measured.without(~held)
+    @property
+    def _held(self) -> torch.Tensor:
+        return self.measured.held_out(*SPARSE_HELD_OUT if self.sparse else HELD_OUT)
 
 
 def inner_frames(survey: Survey, setup: Setup) -> np.ndarray:

@@ -1,6 +1,8 @@
 """Runs each stage's dask graph: on local threads, or on a dask.distributed cluster."""
 
+import ctypes
 import os
+import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +26,12 @@ BYTES_PER_THREAD = 2**29  # generous for one tile
 def default_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, min(cores, psutil.virtual_memory().available // BYTES_PER_THREAD))
+
+
+def release_memory() -> None:
+    """glibc keeps what each thread frees, in scattered pieces, so memory would creep up with the number of tiles."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager

@@ -38,9 +38,9 @@ class ScaledProblem:
         self.parameters = Parameters(objective, start, unknowns)
         scales = [block.scale.flatten(1) for block in self.parameters.blocks.values()]
         self.scale, self.damping = torch.cat(scales, 1), objective.damping
-        self.origin = torch.zeros_like(self.scale)
+        self.origin = self.scale.new_zeros(()).expand_as(self.scale)
         if self.damping is not None:  # for each real and imaginary part
-            self.damping = torch.stack([per_layer(self.damping, start.spectrum)] * 2, -1)
+            self.damping = per_layer(self.damping, start.spectrum)[..., None]
         shape, device = start.physics.grid.spectrum, start.physics.device
         self.lowest = torch.full_like(self.origin[:, 0], torch.inf)
         self.waves = [slow_waves(n, self.parameters.slow_cycles, device) for n in shape]

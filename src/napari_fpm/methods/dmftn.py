@@ -1,4 +1,4 @@
-"""DMFTN: a few sweeps synthesise the frames into a complex image, and one pass of a network cleans it.
+"""DMFTN: a short reconstruction synthesises the frames into a complex image, and one pass of a network cleans it.
 
     sample = synthesis + network(synthesis)
 
@@ -10,31 +10,38 @@ from dataclasses import replace
 
 from napari_fpm.inverse.estimate import Estimate, Estimates
 from napari_fpm.inverse.objective import Objective
-from napari_fpm.inverse.weighting import by_frame
 from napari_fpm.methods import gradient
-from napari_fpm.methods.epie import Sweeps
 from napari_fpm.methods.options import DmftnOptions
-from napari_fpm.methods.stages import Inner, Stage, first_guess
+from napari_fpm.methods.stages import Stage, first_guess
 from napari_fpm.methods.wirtinger import WirtingerFlow
 from napari_fpm.networks.loading import trained_network
 from napari_fpm.networks.resampling import NetworkInput, Resampler
 
 MARGIN_PX = 8  # of the network's pixels around the window, as in training
-SLOW_PHASE, SWEEPS = ((3, 12), 0.0), 2
+MOST_MISFIT = 1.1  # times the synthesis's. Taking noise out raises it by up to that much, and invented detail by more
 
 
 def stages(options: DmftnOptions, sparse: bool) -> list[Stage]:
     def clean(objective: Objective, estimate: Estimate) -> Estimates:
         network = trained_network("dmftn", options.weights, objective.physics.device)
-        yield objective.checked(network_input(objective, estimate).corrected(network))
+        shown = network_input(objective, estimate)
+        yield _within_the_noise(objective, shown.estimate, objective.checked(shown.corrected(network)))
 
     return [*synthesis(options), clean]
 
 
 def synthesis(options: DmftnOptions) -> list[Stage]:
-    """A network sees too little of the field to restore slow phase, so a few steps on the inner frames bring that."""
-    slow_phase = gradient.rounds(options.replace(iterations=None), SLOW_PHASE)
-    return [Inner([*gradient.WARM_UP, *slow_phase]), Sweeps(options.iterations or SWEEPS, by_frame)]
+    """As `auto`, since a network sees too little of the field to restore the slow phase that sweeps leave out."""
+    return gradient.auto_stages(options.replace(iterations=None), False, options.iterations or 1)
+
+
+def _within_the_noise(objective: Objective, before: Estimate, after: Estimate) -> Estimate:
+    """With as much of the network's correction as the frames allow. The squared misfit grows as that share's square."""
+    growth = (objective.residual(after) / objective.residual(before)) ** 2 - 1
+    share = ((MOST_MISFIT**2 - 1) / growth.clamp(min=MOST_MISFIT**2 - 1)).sqrt()[:, None, None]
+    if (share == 1).all():
+        return after
+    return objective.checked(replace(after, spectrum=before.spectrum + share * (after.spectrum - before.spectrum)))
 
 
 def network_input(objective: Objective, synthesis: Estimate) -> NetworkInput:

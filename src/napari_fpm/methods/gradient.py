@@ -50,7 +50,7 @@ VARIATION_PER_GRAIN, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_CODED_ERROR, CODE
 EASING = (2e-3, 50), (1.2e-3, 50), (7e-4, 50), (4e-4, 150), (1.2e-4, 100), (4e-5, 120), (1.2e-5, 130)
 
 
-def auto_stages(options: Options, sparse: bool) -> list[Stage]:
+def auto_stages(options: Options, sparse: bool, sweeps: int = 1) -> list[Stage]:
     """The inner frames settle the slow phase and the pupil. All frames then add the detail, which takes few steps."""
 
     def stage(objective: Objective, estimate: Estimate) -> Estimates:
@@ -60,7 +60,7 @@ def auto_stages(options: Options, sparse: bool) -> list[Stage]:
             inner, steps = rounds(options.replace(recover_pupil=False), CODED), CODED_DETAIL_STEPS
         priors = partial(dense_priors, glass=FLATNESS[-1] if options.flat_glass and lights.multiplexed else None)
         outer = lights.obliquity.max() > objective.physics.pupil.objective_na or not lights.multiplexed
-        detail: list[Stage] = [Sweeps(1), *(Descent(count, unknowns, priors) for count in steps)]
+        detail: list[Stage] = [Sweeps(sweeps), *(Descent(count, unknowns, priors) for count in steps)]
         return run([Inner([*WARM_UP, *inner]), *detail * bool(outer)], objective, estimate)
 
     return [stage]

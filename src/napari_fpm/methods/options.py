@@ -67,7 +67,7 @@ class LearnedOptions(Options):
 
 
 class DmftnOptions(LearnedOptions):
-    """One sweep and one pass of a network: a good picture at once from noisy or few frames."""
+    """As auto, then one pass of a network: the cleanest intensity from dense frames."""
 
 
 class CdipLearnedOptions(LearnedOptions):

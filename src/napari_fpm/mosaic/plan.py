@@ -9,10 +9,11 @@ import numpy as np
 from napari_fpm.core.region import Region
 from napari_fpm.physics.grid import BORDER_PX, coarse_side, fft_size
 
-# The cell and the overlap. Larger tiles hold slow phase better, but leave the cache and vary more in focus.
+# The largest cell, and the overlap. Larger tiles hold slow phase better, but vary more in focus.
 USUAL, SMALL, THICK = (320, 24), (96, 16), (256, 8)
 MORE_BORDER_PX = 8  # the pupil's sharp edge carries light far sideways, and a narrow border bends the slow phase
 MOST_CAMERA_PX = 720  # along a tile of oversampled frames, which are read before they are coarsened
+COST_POWER = 1.25  # of a cell's side, since a larger one also leaves the cache and takes more memory
 LONE_TILE_BORDER_PX = 20  # more still: it costs little there, and gains several dB in phase where there is no glass
 
 
@@ -85,7 +86,7 @@ def plan_tiles(
         fewest = max(1, math.ceil((side - overlap) / (fft_size(largest) - 2 * border - overlap)))
         for count in range(fewest, fewest + 3):
             cell = fft_size((side + (count - 1) * overlap) / count + 2 * border, coarsening)
-            ways.append((count * cell, count, min(length, int((cell - 2 * border) * coarsening))))
+            ways.append((count * cell**COST_POWER, count, min(length, int((cell - 2 * border) * coarsening))))
         _, count, window = min(ways)
         windows.append(window)
         starts.append(tuple(np.linspace(first, first + length - window, count).round().astype(int).tolist()))

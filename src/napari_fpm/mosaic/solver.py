@@ -14,7 +14,7 @@ import torch
 from napari_fpm import progress
 from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.calibration.response import measure
-from napari_fpm.core.engine import Engine
+from napari_fpm.core.engine import Engine, release_memory
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.inverse.estimate import Estimate
@@ -101,6 +101,7 @@ class TileSolver:
         """A batch that fails is halved, which also cures a lack of memory."""
         try:
             self._solve(batch)
+            release_memory()
             return dict.fromkeys(batch)
         except (progress.Cancelled, OSError):
             raise
