@@ -20,12 +20,13 @@ if TYPE_CHECKING:
 
 
 class Cost(NamedTuple):
-    """Seconds on one core, for the forecast."""
+    """Seconds on one core with AVX2, for the forecast."""
 
     per_tile: float
     per_led: float  # and per pixel of a frame
     per_spectrum: float  # pixel
     iterations: int = 650  # that these stand for
+    fixed: float = 0.1  # share of the time that no fewer iterations can save
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,16 @@ class Method:
 
 
 METHODS = {
-    "auto": Method("gradient.auto_stages", options.AutoOptions, Cost(0.25, 3e-8, 1.5e-6, 60)),
-    "epie": Method("epie.stages", options.EpieOptions, Cost(0.1, 4e-8, 2e-7, 14)),
-    "gradient": Method("gradient.stages", options.GradientOptions, Cost(0.5, 3e-7, 6e-6, 120)),
-    "multislice": Method("multislice.stages", options.MultisliceOptions, Cost(1, 1.2e-6, 2e-6, 7)),
+    "auto": Method("gradient.auto_stages", options.AutoOptions, Cost(0.08, 2e-8, 1.6e-6, 42, 0.5)),
+    "epie": Method("epie.stages", options.EpieOptions, Cost(0.05, 3e-8, 3.5e-7, 14)),
+    "gradient": Method("gradient.stages", options.GradientOptions, Cost(0.44, 2.2e-8, 4.6e-6, 120)),
+    "multislice": Method("multislice.stages", options.MultisliceOptions, Cost(0.5, 1.1e-6, 1.8e-6, 8, 0.6)),
     "cdip-lo": Method(
-        "cdip.learned_and_optimized", options.CdipOptions, Cost(2, 2e-6, 2e-5, 60), "cdip", fits_network=True
+        "cdip.learned_and_optimized", options.CdipOptions, Cost(0.5, 3e-7, 4.4e-5, 12, 0.8), "cdip", fits_network=True
     ),
-    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, Cost(0.3, 3e-7, 4e-6), "cdip"),
-    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, Cost(2, 6e-7, 8e-5, 200), fits_network=True),
-    "dmftn": Method("dmftn.stages", options.DmftnOptions, Cost(0.1, 1e-8, 1.5e-6, 8), "dmftn"),
+    "cdip-l": Method("cdip.learned", options.CdipLearnedOptions, Cost(0.1, 3e-7, 1.05e-5), "cdip"),
+    "cdip-o": Method("cdip.optimized", options.CdipRandomOptions, Cost(2, 6e-7, 1.7e-4, 200), fits_network=True),
+    "dmftn": Method("dmftn.stages", options.DmftnOptions, Cost(0.08, 2e-8, 3.7e-6, 60, 1), "dmftn"),
 }
 
 

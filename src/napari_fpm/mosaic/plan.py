@@ -13,7 +13,7 @@ from napari_fpm.physics.grid import BORDER_PX, coarse_side, fft_size
 USUAL, SMALL, THICK = (320, 24), (96, 16), (256, 8)
 MORE_BORDER_PX = 8  # the pupil's sharp edge carries light far sideways, and a narrow border bends the slow phase
 MOST_CAMERA_PX = 720  # along a tile of oversampled frames, which are read before they are coarsened
-COST_POWER = 1.25  # of a cell's side, since a larger one also leaves the cache and takes more memory
+LEAN_CELL_PX, LEAN_WORTH = 288, 1.03  # a cell up to this side is worth a little more overlap, for the memory it saves
 LONE_TILE_BORDER_PX = 20  # more still: it costs little there, and gains several dB in phase where there is no glass
 
 
@@ -86,7 +86,13 @@ def plan_tiles(
         fewest = max(1, math.ceil((side - overlap) / (fft_size(largest) - 2 * border - overlap)))
         for count in range(fewest, fewest + 3):
             cell = fft_size((side + (count - 1) * overlap) / count + 2 * border, coarsening)
-            ways.append((count * cell**COST_POWER, count, min(length, int((cell - 2 * border) * coarsening))))
+            ways.append(
+                (
+                    count * cell * LEAN_WORTH ** (cell > LEAN_CELL_PX),
+                    count,
+                    min(length, int((cell - 2 * border) * coarsening)),
+                )
+            )
         _, count, window = min(ways)
         windows.append(window)
         starts.append(tuple(np.linspace(first, first + length - window, count).round().astype(int).tolist()))

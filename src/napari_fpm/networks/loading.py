@@ -66,7 +66,10 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware has it, which halves the time; emulated, it is far slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    allowed = (
+        device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    )  # the user may have capped it
+    return allowed and torch.cpu._is_avx512_bf16_supported()
 
 
 def half_precision(device: torch.device) -> torch.autocast:

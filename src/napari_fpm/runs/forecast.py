@@ -21,17 +21,17 @@ from napari_fpm.runs import pace
 
 LARGEST_IN_MEMORY = 10**9  # bytes of result; a larger one needs a file
 LARGEST_UPSAMPLING = 32
-TILE_PX, BORDER_PX, OVERLAP_PX = 280, 18, 25  # of a usual tile plan
+TILE_PX, BORDER_PX, LONE_BORDER_PX, OVERLAP_PX = 286, 18, 38, 25  # of a usual tile plan
 TILE_OVERHEAD = 1.25  # of the scratch files, from that overlap
 FURTHER_THREAD = 0.8  # of the first one's worth in solving tiles; in calibration, half of that
-CALIBRATION_S, CALIBRATION_S_PER_LED, CALIBRATION_S_PER_PATCH = 4.0, 0.014, 0.9
-SLOW_CALIBRATION = 3.0  # times that, for sparse frames or a thick specimen
+CALIBRATION_S, CALIBRATION_S_PER_LED, CALIBRATION_S_PER_PATCH = 3.8, 0.011, 0.9
+THICK_CALIBRATION, CODED_CALIBRATION = 3.0, 0.45  # times that
+PATCH_PX, SMALLEST_PATCH = 128, 0.3  # a patch smaller than that takes less, down to this share
 READING_S_PER_PIXEL = 6e-9
-SPARSE_GRADIENT = Cost(2.0, 2.6e-6, 2e-5)  # it takes many more steps there
-USUAL_SLICES, SLICES_PER_FRAME = (
-    5,
-    10.0,
-)  # the second: slices of a spectrum as large as the frame that cost as much as it
+SPARSE_GRADIENT = Cost(0.6, 0, 4.1e-5)  # it takes many more steps there
+CODED_S_PER_LED = 1.5e-7
+USUAL_SLICES = 5
+SLICES_PER_FRAME = 10.0  # slices of a spectrum as large as the frame, which cost as much as it
 LEAST_LESSON_S = 1.0  # shorter work is mostly overhead
 
 
@@ -114,12 +114,15 @@ def _reference_seconds(job: Job, slices: int = 0) -> tuple[float, float]:
     figures, leds, threads = coverage(setup), len(setup.frame_of_led), job.threads or psutil.cpu_count(False) or 1
     sides = np.divide(job.area.shape, setup.coarsening)
     counts = np.ceil((sides - OVERLAP_PX).clip(1) / (TILE_PX - OVERLAP_PX))
-    tiles, cells = counts.prod(), (sides + (counts - 1) * OVERLAP_PX + 2 * counts * BORDER_PX).prod()
+    tiles, border = counts.prod(), BORDER_PX if counts.max() > 1 else LONE_BORDER_PX
+    cells = (sides + (counts - 1) * OVERLAP_PX + 2 * counts * border).prod()
     samples = math.ceil(1 / figures.sampling) ** 2
     spectrum = (
         2 * setup.coarsening * figures.synthetic_na * setup.microscope.pixel_um / setup.microscope.wavelength_um
     ) ** 2
     cost = SPARSE_GRADIENT if choice.method == "gradient" and choice.sparse else METHODS[choice.method].cost
+    if setup.multiplexed:  # every step takes all the LEDs
+        cost = cost._replace(per_led=cost.per_led + CODED_S_PER_LED)
     if choice.thick or (slices and choice.thick is None):
         cost = METHODS["multislice"].cost
         layers = slices or getattr(choice.options, "slice_count", None) or USUAL_SLICES
@@ -128,14 +131,12 @@ def _reference_seconds(job: Job, slices: int = 0) -> tuple[float, float]:
         )
     planes = len(job.stacks) * (len(job.defocus_um) or 1)
     solving = tiles * cost.per_tile + cells * (cost.per_led * leds * samples + cost.per_spectrum * spectrum)
-    solving *= planes * (choice.options.iterations or cost.iterations) / cost.iterations
+    solving *= planes * max((choice.options.iterations or cost.iterations) / cost.iterations, cost.fixed)
 
     patches = (sides // 146).clip(1, 3).prod()
-    searching = (
-        (CALIBRATION_S + CALIBRATION_S_PER_LED * leds)
-        * (1 if job.calibrate else 0.4)
-        * (SLOW_CALIBRATION if choice.thick or choice.sparse else 1)
-    )
+    searching = (CALIBRATION_S + CALIBRATION_S_PER_LED * leds) * (1 if job.calibrate else 0.4)
+    searching *= SMALLEST_PATCH + (1 - SMALLEST_PATCH) * (sides / PATCH_PX).clip(0, 1).prod()
+    searching *= THICK_CALIBRATION if choice.thick else CODED_CALIBRATION if setup.multiplexed else 1
     calibrating = (
         (len(job.stacks) - len(job.calibrations)) * samples * (searching + CALIBRATION_S_PER_PATCH * (patches - 1))
     )

@@ -14,7 +14,7 @@ from scipy import fft
 from napari_fpm.core.files import atomically
 
 FOLDER_VARIABLE = "NAPARI_FPM_CONFIG"
-TRIAL_S = 1.0e-3  # on the machine on which the forecast's constants were measured
+TRIAL_S = 0.6e-3  # on the machine on which the forecast's constants were measured
 REMEMBERED = 3  # runs of each kind, whose median counts
 
 
