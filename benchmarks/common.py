@@ -31,7 +31,6 @@ from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.coverage import coverage
 from napari_fpm.mosaic.plan import LONE_TILE_BORDER_PX, MORE_BORDER_PX, plan_tiles
 from napari_fpm.mosaic.solver import tile_objective
-from napari_fpm.physics.grid import blur_px
 from napari_fpm.quality.scores import as_field
 
 CASES = Path(os.environ.get("FPM_CASES", Path(tempfile.gettempdir()) / "napari-fpm-cases"))
@@ -77,7 +76,7 @@ class OneTile:
 
     def __init__(self, stack, calibration=None, border_px=MORE_BORDER_PX + LONE_TILE_BORDER_PX):
         setup, whole, engine = (calibration or stack).setup, Region(0, 0, *stack.frames.shape[1:]), Engine(1)
-        self.coverage, blur = coverage(setup), round(blur_px(setup, geometry.defocus_um(setup)))
+        self.coverage, blur = coverage(setup), round(setup.microscope.blur_px(geometry.defocus_um(setup)))
         plan = plan_tiles(whole, self.coverage.upsampling, blur, coarsening=setup.coarsening)
         plan = replace(plan, blur_px=blur + border_px)
         with tempfile.TemporaryDirectory() as folder:

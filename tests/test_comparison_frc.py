@@ -9,7 +9,7 @@ from scipy import fft
 
 from napari_fpm import reconstruct
 from napari_fpm.comparison.entries import result_entry
-from napari_fpm.comparison.halves import half_resolution, halves
+from napari_fpm.comparison.halves import half_correlation, halves
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.job import Job
@@ -38,11 +38,19 @@ def measured(side, photons, specimen=specimens.tissue, method="epie"):
     simulation = simulate(board(side), specimen, WHOLE.shape, Camera(photons=photons), seed=1)
     stack = Stack(da.from_array(simulation.frames), board(side))
     result = reconstruct(stack, method, calibrate=False, threads=1)
-    found = half_resolution(result, stack, WHOLE, Job((), threads=1))
+    found = resolution(*half_correlation(result, stack, WHOLE, Job((), threads=1)))
     field = result_entry("", result).field(WHOLE)
     true = resolution(*ring_correlation(field, simulation.whole, result.pixel_um, stack.setup), 0.5)
     print(f"\n{side}² LEDs, {photons} photons, {specimen.__name__}, {method}: {found}, true {true.period_um:.2f}")
     return found, true.period_um
+
+
+def test_oversampled_frames_have_a_resolution_too():
+    setup = board(5).with_microscope(camera_pixel_um=3.45)
+    stack = Stack(da.from_array(simulate(setup, specimens.tissue, WHOLE.shape, seed=1).frames), setup)
+    result = reconstruct(stack, "epie", calibrate=False, threads=1)
+    assert setup.coarsening > 1
+    assert resolution(*half_correlation(result, stack, WHOLE, Job((), threads=1))).period_um < 3
 
 
 @pytest.mark.parametrize("side", [5, 9])
@@ -86,6 +94,6 @@ def test_it_is_withheld_for_learned_methods_and_other_stacks():
     result = reconstruct(stack, "epie", calibrate=False, threads=1, iterations=1)
     for changes in {"method": "dmftn"}, {"method": "cdip-o"}, {"method": "gradient", "options": {"start": "cdip-l"}}:
         with pytest.raises(FpmError, match="withheld"):
-            half_resolution(replace(result, record=result.record.replace(**changes)), stack, result.layout.region)
+            half_correlation(replace(result, record=result.record.replace(**changes)), stack, result.layout.region)
     with pytest.raises(FpmError, match="needs the stack"):
-        half_resolution(result, replace(stack, name="other"), result.layout.region)
+        half_correlation(result, replace(stack, name="other"), result.layout.region)

@@ -1,15 +1,17 @@
 """Thick specimens: the multislice physics against closed forms, and whole runs."""
 
+from collections import deque
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
 import torch
-from fpm_helpers import MICROSCOPE, SETUP, cells, psnr, stack_of
+from fpm_helpers import MICROSCOPE, QUICK, SETUP, cells, psnr, stack_of
 from scipy import ndimage
 
-from napari_fpm import FpmError, open_result, pipeline, reconstruct
+from napari_fpm import FpmError, as_colours, open_result, pipeline, reconstruct
+from napari_fpm.comparison.entries import result_entry
 from napari_fpm.job import Job
 from napari_fpm.physics.fourier import phasor, to_spectrum
 from napari_fpm.physics.lanes.propagation import ThroughSlices
@@ -18,6 +20,7 @@ from napari_fpm.physics.thin import ThinSample
 from napari_fpm.progress import Note
 from napari_fpm.simulation import specimens
 from napari_fpm.simulation.camera import LAYER_SPACING, simulate
+from napari_fpm.simulation.presets import preset_setup
 
 SMALL = SETUP.with_illumination(rows=5, columns=5)
 SPACING_UM = LAYER_SPACING * MICROSCOPE.depth_of_field_um
@@ -101,6 +104,36 @@ def test_slices_are_saved_along_z_with_their_depths(tmp_path):
     likeness = np.corrcoef(np.asarray(result.phase).reshape(3, -1), heights.reshape(3, -1))[:3, 3:]
     assert (np.diag(likeness) > 0.7).all()
     assert result.depth_um.shape == result.phase.shape[1:]
+
+
+def test_a_calibration_that_ignored_depth_is_not_taken_to_deny_it():
+    stack = stack_of(_thick()[0].frames, SMALL)
+    thin = reconstruct(stack, "epie", iterations=1, threads=1)
+    assert thin.calibration.depth_ignored
+    (found,) = deque(pipeline.run_calibration(Job((stack,), calibrations=(thin.calibration,), threads=1)), 1)[0]
+    assert found.slices
+
+
+def test_depths_set_by_hand_do_not_become_a_later_runs_focus():
+    simulation = cells(SMALL, (32, 32))
+    stack, far = stack_of(simulation.frames, SMALL), BY_HAND | {"first_um": 100, "last_um": 200, "iterations": 1}
+    later = reconstruct(stack, calibration=reconstruct(stack, "multislice", **far).calibration, **QUICK)
+    assert later.setup.microscope.defocus_um == 0
+
+
+def test_each_colour_keeps_its_own_focus_and_compare_takes_all_the_slices():
+    setups = [SMALL.with_microscope(wavelength_um=um, defocus_um=z) for um, z in ((0.63, 0), (0.525, 40), (0.47, 80))]
+    stacks = as_colours([stack_of(cells(setup, (32, 32)).frames, setup) for setup in setups])
+    result = reconstruct(stacks, slices=True, calibrate=False, threads=1, slice_count=2, iterations=1)
+    assert [one.setup.microscope.defocus_um for one in result.record.calibrations] == pytest.approx([0, 40, 80], abs=20)
+    field = result_entry("", result).field(result.layout.region)
+    np.testing.assert_allclose(abs(field) ** 2, result.intensity[0].prod(0).clip(0), atol=1e-4)
+
+
+def test_sparse_frames_have_no_slices():
+    sparse = preset_setup("cdip-lo")
+    with pytest.raises(FpmError, match="overlap too little"):
+        Job((stack_of(np.ones((37, 48, 48), "u2"), sparse),), slices=True).check()
 
 
 def test_a_thin_specimen_stays_thin():

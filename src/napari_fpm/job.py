@@ -80,6 +80,8 @@ class Job:
             raise FpmError("The stacks must be one for each colour and time. Run unrelated stacks one by one.")
         if self.choice.thick and self.defocus_um:
             raise FpmError("multislice takes no defocus. Give its options first_um and last_um instead.")
+        if self.choice.thick and self.choice.sparse:
+            raise FpmError("These frames overlap too little to tell depths apart. Choose auto, without slices.")
         if self.slices and not self.choice.thick:
             raise FpmError(f"{self.method} has no slices. Choose multislice or auto.")
         whole = Region(0, 0, *self.frame_shape)
@@ -113,7 +115,7 @@ class Job:
                 f"{WIDEST_RESOLUTION_PX} or half the region's side. Check the magnification, the NA and the pixel size."
             )
         defocus_um = max(map(abs, self.defocus_um or [optics.defocus_um]))
-        if (blur := defocus_um * optics.objective_na / optics.pixel_um) > min(self.frame_shape):
+        if (blur := optics.blur_px(defocus_um)) > min(self.frame_shape):
             raise FpmError(
                 f"A defocus of {defocus_um:g} µm spreads each point over {2 * blur:.0f} pixels, so most of its light "
                 f"misses frames of {min(self.frame_shape)}. Check the defocus and its unit, or give wider frames."

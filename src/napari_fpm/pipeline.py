@@ -34,7 +34,6 @@ from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
 from napari_fpm.mosaic.solver import TileSolver
 from napari_fpm.networks.loading import trained_network
-from napari_fpm.physics.grid import blur_px
 from napari_fpm.progress import Event, Note, Outcome, Progress, report, watch
 from napari_fpm.quality.doubts import warnings_about
 from napari_fpm.quality.residual import summarize
@@ -185,10 +184,10 @@ class _Run:
             self.instrument = tuple(found)
         found = [job.choice.slicing(one.flipped() if job.flip else one) for one in found]
         if first and (job.slices or (job.previews and not job.output)):
-            self.sliced = next((one for one in found if one.slices), None)
-        if self.sliced:  # one z axis serves every colour and time
-            middle_um, slices = self.sliced.setup.microscope.defocus_um, self.sliced.slices
-            found = [one.replace(setup=one.setup.with_microscope(defocus_um=middle_um), slices=slices) for one in found]
+            thick = {one.slices.thickness_um: one for one in found if one.slices}
+            self.sliced = thick[max(thick)] if thick else None
+        if self.sliced:  # one count and spacing serve every colour and time, each around its own focus
+            found = [one.replace(slices=self.sliced.slices) for one in found]
         for colour, calibration in enumerate(found if first else ()):
             report(Calibrated(colour, calibration))
         return frames, found
@@ -236,18 +235,13 @@ class _Run:
     def _plan(self, calibrations: list[Calibration], layout: Layout) -> TilePlan:
         area, blurs = self.job.area, []
         for found in calibrations:
+            beyond_um = found.slices.thickness_um / 2 if found.slices else 0
             for depth in range(len(self.job.defocus_um) or 1):
                 setup = self._at_depth(found, Plane(depth=depth)).setup
                 for row in area.top, area.top + area.height:
                     for column in area.left, area.left + area.width:
                         point = geometry.point_um(setup, self.job.frame_shape, row, column)
-                        blurs.append(
-                            blur_px(
-                                setup,
-                                abs(geometry.defocus_um(setup, point))
-                                + (found.slices.thickness_um / 2 if found.slices else 0),
-                            )
-                        )
+                        blurs.append(setup.microscope.blur_px(abs(geometry.defocus_um(setup, point)) + beyond_um))
         binning = math.ceil(1 / coverage(calibrations[0].setup).sampling)
         small, coarsening = (
             any(found.uneven for found in calibrations),

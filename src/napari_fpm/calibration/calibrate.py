@@ -79,6 +79,7 @@ def calibrate(
         drift_px=found.drift_px,
         uneven=is_uneven(decoded, run.patch, found, engine),
         slices=found.slices,
+        depth_ignored=run.depth_ignored,
         checked=geometry,
         turn_settled=instrument.turn_settled if instrument else run.grounds != "none",
     )
@@ -100,6 +101,7 @@ class _Calibrating:
         self.decoded, self.engine, self.geometry, self.thick = decoded, engine, geometry, thick
         self.order = Order(start, "", 0, start)
         self.grounds: sign.Grounds = "stated"
+        self.depth_ignored = False
         self._look(start, start)
         self.unknowns = SPARSE if self.patch.sparse else CODED if start.multiplexed else DENSE
 
@@ -134,7 +136,9 @@ class _Calibrating:
 
     def _sliced(self, thin: Judged, moving: Unknowns, listed: Setup | None = None) -> Hypothesis | None:
         """With slices, if the specimen needs them. Given the `listed` board, also the right way up."""
-        if not self.thick and (self.thick is False or self.patch.few or not thickness.is_suspect(self.patch, thin)):
+        suspect = not self.patch.few and thickness.is_suspect(self.patch, thin)
+        self.depth_ignored = suspect and self.thick is False and self.geometry
+        if not (suspect if self.thick is None else self.thick):
             return None
         _step("Looking for depth", 22)
         patch, wide, moving = self.patch, self.wide, replace(moving, leds="none")

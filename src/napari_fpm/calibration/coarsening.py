@@ -9,7 +9,8 @@ from napari_fpm.calibration.decoded import filled
 from napari_fpm.physics.fourier import filtered
 from napari_fpm.physics.grid import coarse_side
 
-TAINTED = 0.2  # of a wide pixel's area, unknown or saturated, makes the whole of it so
+# Of a wide pixel's area, that make the whole of it so. Scattered gaps are well filled from the pixels around them.
+UNKNOWN, SATURATED = 0.7, 0.2
 
 
 def coarsened(
@@ -18,14 +19,14 @@ def coarsened(
     """(frame, y, x) intensities, NaN where unknown, and which of them are saturated."""
     sharp, soft = zip(*(_taps(side, coarsening) for side in frames.shape[1:]), strict=True)
 
-    def tainted(mask: np.ndarray) -> np.ndarray:
+    def tainted(mask: np.ndarray, share: float) -> np.ndarray:
         found, some = np.zeros(coarse.shape, bool), mask.any((1, 2))
-        found[some] = filtered(torch.from_numpy(mask[some]).float(), *soft) > TAINTED
+        found[some] = filtered(torch.from_numpy(mask[some]).float(), *soft) > share
         return found
 
     coarse = filtered(torch.from_numpy(filled(frames)), *sharp).numpy()
-    coarse[tainted(np.isnan(frames))] = np.nan
-    return coarse, None if saturated is None else tainted(saturated)
+    coarse[tainted(np.isnan(frames), UNKNOWN)] = np.nan
+    return coarse, None if saturated is None else tainted(saturated, SATURATED)
 
 
 @lru_cache(maxsize=16)

@@ -109,7 +109,7 @@ def _frames(stated: Setup, found: Calibration, decoded: DecodedStack) -> list[st
         lines.append(f"Left out as unlit or empty: frame{'s' * (len(dead) > 1)} {', '.join(map(str, dead))}.")
     if found.slices:
         first, *_, last = found.slices.depths_um(found.setup.microscope.defocus_um)
-        lines.append(f"The specimen is thick: {found.slices.count} slices, from {first:+.1f} to {last:+.1f} µm.")
+        lines.append(f"The specimen's depth takes {found.slices.count} slices, from {first:+.1f} to {last:+.1f} µm.")
     if found.uneven:
         lines.append("The focus or the pupil changes within a tile, so smaller tiles each find their own.")
     if any(found.drift_px):

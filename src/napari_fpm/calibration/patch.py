@@ -22,7 +22,6 @@ from napari_fpm.model import geometry
 from napari_fpm.model.calibration import Response, Slices
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import Setup
-from napari_fpm.physics.grid import blur_px
 from napari_fpm.physics.imaging import Physics
 from napari_fpm.physics.multislice import Multislice
 from napari_fpm.physics.thin import ThinSample
@@ -88,7 +87,7 @@ class Patch:
             setup,
             self.window.shape,
             [self.point_um],
-            blur_px(setup, farthest_um),
+            setup.microscope.blur_px(farthest_um),
             room,
             coarsening=self.stated.coarsening,
         )

@@ -85,12 +85,16 @@ def choose(stated: Setup, found: Setup, by_wave: float, seen: glass.Glass | None
     """Whether to turn the found board. `by_wave` is the logarithm of the odds that it is right way up."""
     move = move_between(stated, found)
     is_turned = abs(move.rotation_deg) > 90
-    if stated.microscope.sign_known and not move.mirrored and abs(np.cos(np.deg2rad(move.rotation_deg))) > 0.7:
+    as_stated = not move.mirrored and abs(np.cos(np.deg2rad(move.rotation_deg))) > 0.7  # but for a turn by 180°
+    if stated.microscope.sign_known and as_stated:
         return is_turned, "stated"
     by_specimen = np.sign(seen.height_rad) * np.log(SPECIMEN_ODDS) if seen and seen.one_sided else 0
     if abs(by_wave) > max(abs(by_specimen) * (by_wave * by_specimen < 0), np.log(SETTLING_ODDS)):
         return by_wave < 0, "wave"
-    return (bool(by_specimen < 0), "specimen") if by_specimen else (is_turned, "none")
+    if by_specimen:
+        return bool(by_specimen < 0), "specimen"
+    # A setup whose orientation proved wrong says nothing of the sign, so even a slight lean of the wave is better.
+    return (is_turned if as_stated or not by_wave else by_wave < 0), "none"
 
 
 def turned(setup: Setup, point_um: np.ndarray) -> Setup:

@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import add, mul
 from typing import Any
 
 import dask.array as da
@@ -31,9 +33,7 @@ class Entry:
     phase: Picture | None = None
     result: Result | None = None
     stack: Stack | None = None  # that the result came from, where known
-    colours: Mapping[str, Picture] = dataclasses.field(
-        default_factory=dict
-    )  # the intensity in each, if there are several
+    colours: Mapping[str, Picture] = dataclasses.field(default_factory=dict)  # each one's intensity, if several
 
     def field(self, region: Region) -> np.ndarray:
         """Complex, on the entry's own pixels."""
@@ -57,6 +57,9 @@ def result_entry(name: str, result: Result, stack: Stack | None = None) -> Entry
 
     def picture(at: Plane, channel: int) -> Picture:
         levels = [level[layout.index(at, channel)] for level in result.levels]
+        if result.record.holds_slices:  # everything in focus: intensities multiply, and phases add
+            places = [layout.index(at._replace(depth=n), channel) for n in range(len(layout.defocus_um))]
+            levels = [reduce(add if channel else mul, (level[place] for place in places)) for level in result.levels]
         return Picture(levels, layout.region[:2], 1 / layout.upsampling)
 
     colours = {colour: picture(plane._replace(colour=number), 0) for number, colour in enumerate(layout.colours)}

@@ -19,7 +19,7 @@ from napari_fpm.methods import METHODS
 from napari_fpm.model import geometry
 from napari_fpm.model.result import Record, Result
 from napari_fpm.model.stack import Stack
-from napari_fpm.quality.frc import Resolution, resolution, ring_correlation
+from napari_fpm.quality.frc import ring_correlation
 
 WINDOW_PX = 128  # fits in one tile, so that no seam is common to both halves
 Curve = tuple[np.ndarray, np.ndarray]  # frequencies in cycles/µm, and their correlation
@@ -38,10 +38,6 @@ def halves(stack: Stack, window: Region) -> list[Stack]:
     around = [(part.start, side - part.stop) for part, side in zip(window.slices, stack.frames.shape[1:], strict=True)]
     kept = (da.from_array(np.where(dealt == half, frames, np.nan), (-1, -1, -1)) for half in range(2))
     return [replace(stack, frames=da.pad(part, [(0, 0), *around], constant_values=np.nan)) for part in kept]
-
-
-def half_resolution(result: Result, stack: Stack | None, region: Region, template: Job | None = None) -> Resolution:
-    return resolution(*half_correlation(result, stack, region, template))
 
 
 def half_correlation(result: Result, stack: Stack | None, region: Region, template: Job | None = None) -> Curve:

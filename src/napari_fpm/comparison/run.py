@@ -31,7 +31,9 @@ def check(job: Job, methods: Sequence[str], existing: Sequence[Entry] = ()) -> N
 def run_methods(job: Job, methods: Sequence[str], existing: Sequence[Entry] = (), truth: Entry | None = None) -> Lineup:
     """`job` holds one stack, and all but the method. A method that fails is named in the lineup's failures."""
     check(job, methods, existing)
-    calibrations = outcome(replace(job, method=methods[0]), "", calibrate_only=True)
+    # What a method with slices finds serves the others too, but not the reverse.
+    thorough = next((method for method in ("auto", "multislice") if method in methods), methods[0])
+    calibrations = outcome(replace(job, method=thorough), "", calibrate_only=True)
     entries, failures = list(existing), []
     for number, method in enumerate(methods, 1):
         try:

@@ -36,15 +36,17 @@ class Choice:
 
     def slicing(self, found: Calibration) -> Calibration:
         """With the slices that this method takes, and the user's own count and range."""
-        if self.thick is False or not isinstance(self.options, MultisliceOptions):
-            return found if self.thick is None else found.replace(slices=None)
+        if not isinstance(self.options, MultisliceOptions):
+            return found.replace(slices=None, depth_ignored=True) if found.slices and self.thick is False else found
         optics, first, last = found.setup.microscope, self.options.first_um, self.options.last_um
         known = found.slices or Slices(count=3, spacing_um=optics.depth_of_field_um / 2)
         if first is None or last is None:
             first, *_, last = known.depths_um(optics.defocus_um)
         count = self.options.slice_count or int(np.clip(round((last - first) / known.spacing_um) + 1, 2, MOST_SLICES))
         slices = Slices(count=count, spacing_um=(last - first) / (count - 1))
-        return found.replace(setup=found.setup.with_microscope(defocus_um=(first + last) / 2), slices=slices)
+        found = found.replace(setup=found.setup.with_microscope(defocus_um=(first + last) / 2), slices=slices)
+        # Depths set by hand are not what the frames showed, so a later run must find the focus again.
+        return found.replace(origin=None) if self.options.first_um is not None else found
 
     @property
     def fits_network(self) -> bool:

@@ -58,6 +58,7 @@ class Calibration(Model):
     drift_px: Pair = (0.0, 0.0)  # of the sample, from the first frame to the last
     uneven: bool = False  # the pupil changes within a usual tile, so tiles must be small
     slices: Slices | None = None  # if one plane cannot explain the frames
+    depth_ignored: bool = False  # one plane may not, but the method that this was made for has no slices
     corrections: tuple[str, ...] = ()  # in plain words
     warnings: tuple[str, ...] = ()
     turn_settled: bool = True  # False if the frames fit the board turned by 180° just as well

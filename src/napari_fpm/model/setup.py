@@ -92,6 +92,10 @@ class Microscope(Model):
         """A camera pixel's size on the sample."""
         return self.camera_pixel_um / self.magnification
 
+    def blur_px(self, defocus_um: float) -> float:
+        """Radius of the defocus blur in camera pixels: how far light moves sideways into or out of a tile."""
+        return abs(defocus_um) * self.objective_na / self.medium_index / self.pixel_um
+
     @property
     def resolution_px(self) -> float:
         """λ / NA in camera pixels: the finest period that one LED shows."""

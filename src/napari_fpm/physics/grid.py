@@ -25,11 +25,6 @@ def coarse_side(camera_px: int, coarsening: float) -> int:
     return int((camera_px - 1) / coarsening) + 1
 
 
-def blur_px(setup: Setup, defocus_um: float) -> float:
-    """Radius of the defocus blur in camera pixels: how far light moves sideways into or out of a tile."""
-    return abs(defocus_um) * setup.microscope.objective_na / setup.microscope.medium_index / setup.microscope.pixel_um
-
-
 @dataclass(frozen=True)
 class Grid:
     """Shapes are (y, x). The periodic cell is wider than the window, so the sample need not be periodic.

@@ -20,7 +20,7 @@ from torch import Tensor
 from napari_fpm.model import geometry
 from napari_fpm.model.setup import MAX_ZERNIKES, Pair, Setup
 from napari_fpm.physics.fourier import phasor
-from napari_fpm.physics.grid import Grid, Shape, blur_px
+from napari_fpm.physics.grid import Grid, Shape
 from napari_fpm.physics.illumination import Illumination
 from napari_fpm.physics.pupil import Pupil
 
@@ -66,7 +66,7 @@ class Physics(ABC):
         microscope, count = setup.microscope, len(points_um)
         na = np.array([geometry.illumination_na(setup, point) for point in points_um])
         defocus = [geometry.defocus_um(setup, point) for point in points_um]
-        blur = blur_px(setup, max(map(abs, defocus))) if blur is None else blur
+        blur = setup.microscope.blur_px(max(map(abs, defocus))) if blur is None else blur
         grid = Grid.around(setup, window, blur, na if room_na is None else room_na, coarsening)
         zernikes = [*microscope.aberrations_rad, *[0.0] * (MAX_ZERNIKES - len(microscope.aberrations_rad))]
         angles, radii, aberrations = (

@@ -11,7 +11,6 @@ from napari_fpm.model import geometry
 from napari_fpm.model.result import PlaneRecord, Result, TileResidual
 from napari_fpm.model.stack import Stack
 from napari_fpm.model.tone import full_scale, to_stored
-from napari_fpm.physics.grid import blur_px
 from napari_fpm.physics.thin import ThinSample
 
 LARGEST_PX = 512
@@ -51,7 +50,7 @@ def predict_frame(
 def _predict_tile(result: Result, entry: PlaneRecord, tile: TileResidual, frame: int) -> np.ndarray:
     layout, setup = result.layout, entry.calibration.setup
     point = geometry.point_um(setup, result.record.frame_shape, *tile.region.center)
-    physics = ThinSample.at(setup, tile.region.shape, [point], blur_px(setup, tile.aberrations[0]))
+    physics = ThinSample.at(setup, tile.region.shape, [point], setup.microscope.blur_px(tile.aberrations[0]))
     physics, grid = physics.with_pupil(aberrations=torch.tensor([tile.aberrations])), physics.grid
     physics = physics.with_illumination(drift_px=torch.tensor([entry.calibration.drift_px]))
     cell = Region(tile.region.top - grid.border[0], tile.region.left - grid.border[1], *grid.cell)

@@ -27,6 +27,8 @@ def calibration_of(
     thick: bool | None,
 ) -> Calibration:
     """`earlier` as it is, if it came from these frames. Otherwise a new one, `saved` so that a resumed run agrees."""
+    if earlier and earlier.depth_ignored and thick is not False and earlier.origin != "any":
+        earlier = None  # the thin model bends the board to mimic depth
     enough = earlier and earlier.setup.frame_count == len(stack.frames) and (earlier.slices or not thick)
     if earlier and enough and earlier.origin and earlier.origin in ("any", _origin(stack, decoded, earlier.origin)):
         return earlier

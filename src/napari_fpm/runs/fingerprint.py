@@ -16,5 +16,5 @@ def fingerprint(job: Job) -> str:
         for stack in job.stacks
     ]
     method = job.choice, job.choice.weights and digest(job.choice.weights)
-    settings = *method, job.area, job.calibrate, job.calibrations, job.flip, job.defocus_um
+    settings = *method, job.area, job.calibrate, job.calibrations, job.flip, job.defocus_um, job.slices
     return hashlib.sha256(repr((SOFTWARE, inputs, settings)).encode()).hexdigest()

@@ -11,7 +11,6 @@ from napari_fpm.model import geometry
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import Model, Setup
 from napari_fpm.physics.fourier import resized, to_field, to_spectrum
-from napari_fpm.physics.grid import blur_px
 from napari_fpm.physics.multislice import Multislice
 from napari_fpm.physics.thin import ThinSample
 from napari_fpm.progress import Progress, report
@@ -54,7 +53,7 @@ def simulate(
     """
     rng, camera, upsampling = np.random.default_rng(seed), camera or Camera(), coverage(setup).upsampling
     point = np.multiply(setup.frames.center_offset_px, setup.microscope.pixel_um)
-    blur = blur_px(setup, geometry.defocus_um(setup, point)) + MARGIN_PX
+    blur = setup.microscope.blur_px(geometry.defocus_um(setup, point)) + MARGIN_PX
     physics = ThinSample.at(setup, shape, [point], blur)
     grid = physics.grid
     fine = (grid.cell[0] * upsampling, grid.cell[1] * upsampling)

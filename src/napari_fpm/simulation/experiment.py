@@ -111,7 +111,7 @@ class Experiment:
             )
         actual = self.actual
         optics = actual.microscope
-        border = BORDER_PX + abs(optics.defocus_um) * optics.objective_na / optics.pixel_um
+        border = BORDER_PX + optics.blur_px(optics.defocus_um)
         height, width = (round((side + 2 * border) * coverage(actual).upsampling) for side in self.shape)
         if height * width > LARGEST_TRUTH_PX:
             raise FpmError(

@@ -19,7 +19,7 @@ from napari_fpm.model.setup import LedTable, Microscope, Setup
 from napari_fpm.networks.resampling import PIXELS_PER_RESOLUTION, Resampler
 from napari_fpm.networks.slots import sparse_rings
 from napari_fpm.physics.fourier import blurred, phasor, resized, to_field, to_spectrum
-from napari_fpm.physics.grid import BORDER_PX, blur_px, fft_size
+from napari_fpm.physics.grid import BORDER_PX, fft_size
 from napari_fpm.physics.imaging import Physics
 from napari_fpm.physics.thin import ThinSample
 from napari_fpm.simulation.thinning import sparse_frames
@@ -108,7 +108,7 @@ def make_scene(
     if rng.random() < 0.5:
         setup = setup.with_illumination(height_mm=rng.uniform(50, 120))
     defocus_um = DEPTH_UM * rng.choice([0.1, 0.5, 1.6], p=[0.25, 0.45, 0.3])
-    border = BORDER_PX + round(blur_px(setup, defocus_um)) + rng.choice([0, 0, 4, 8])
+    border = BORDER_PX + round(setup.microscope.blur_px(defocus_um)) + rng.choice([0, 0, 4, 8])
     window = (fft_size(LEAST_WINDOW_PX / zoom + 2 * border) - 2 * border,) * 2
     room = 1.03 * geometry.illumination_na(setup) + 0.2 * NA * np.array([[[1]], [[-1]]])  # for misplaced LEDs
     physics, wide = (
