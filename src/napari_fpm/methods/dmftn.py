@@ -12,12 +12,13 @@ from napari_fpm.inverse.estimate import Estimate, Estimates
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.methods import gradient
 from napari_fpm.methods.options import DmftnOptions
-from napari_fpm.methods.stages import Stage, first_guess
+from napari_fpm.methods.stages import Stage, first_guess, run
 from napari_fpm.methods.wirtinger import WirtingerFlow
 from napari_fpm.networks.loading import trained_network
 from napari_fpm.networks.resampling import NetworkInput, Resampler
 
 MARGIN_PX = 8  # of the network's pixels around the window, as in training
+NOISY_FLOOR = 3e-3  # above it, total variation takes detail away that the network could have kept
 MOST_MISFIT = 1.1  # times the synthesis's. Taking noise out raises it by up to that much, and invented detail by more
 
 
@@ -32,7 +33,13 @@ def stages(options: DmftnOptions, sparse: bool) -> list[Stage]:
 
 def synthesis(options: DmftnOptions) -> list[Stage]:
     """As `auto`, since a network sees too little of the field to restore the slow phase that sweeps leave out."""
-    return gradient.auto_stages(options.replace(iterations=None), False, options.iterations or 1)
+
+    def stage(objective: Objective, estimate: Estimate) -> Estimates:
+        steps = gradient.DETAIL_STEPS if objective.measurements.floor.median() < NOISY_FLOOR else ()
+        method = gradient.auto_stages(options.replace(iterations=None), False, options.iterations or 1, steps)
+        return run(method, objective, estimate)
+
+    return [stage]
 
 
 def _within_the_noise(objective: Objective, before: Estimate, after: Estimate) -> Estimate:

@@ -50,12 +50,14 @@ VARIATION_PER_GRAIN, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_CODED_ERROR, CODE
 EASING = (2e-3, 50), (1.2e-3, 50), (7e-4, 50), (4e-4, 150), (1.2e-4, 100), (4e-5, 120), (1.2e-5, 130)
 
 
-def auto_stages(options: Options, sparse: bool, sweeps: int = 1) -> list[Stage]:
+def auto_stages(
+    options: Options, sparse: bool, sweeps: int = 1, dense_steps: tuple[int, ...] = DETAIL_STEPS
+) -> list[Stage]:
     """The inner frames settle the slow phase and the pupil. All frames then add the detail, which takes few steps."""
 
     def stage(objective: Objective, estimate: Estimate) -> Estimates:
         lights, unknowns = objective.physics.illumination, Unknowns(slow_phase=None, haze=True, leds="none")
-        inner, steps = rounds(options, QUICK), DETAIL_STEPS
+        inner, steps = rounds(options, QUICK), dense_steps
         if lights.multiplexed:  # a few frames cannot support a pupil for each tile
             inner, steps = rounds(options.replace(recover_pupil=False), CODED), CODED_DETAIL_STEPS
         priors = partial(dense_priors, glass=FLATNESS[-1] if options.flat_glass and lights.multiplexed else None)
