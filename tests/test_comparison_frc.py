@@ -46,7 +46,7 @@ def measured(side, photons, specimen=specimens.tissue, method="epie"):
 
 
 def test_oversampled_frames_have_a_resolution_too():
-    setup = board(5).with_microscope(camera_pixel_um=3.45)
+    setup = board(7).with_microscope(camera_pixel_um=3.45)
     stack = Stack(da.from_array(simulate(setup, specimens.tissue, WHOLE.shape, seed=1).frames), setup)
     result = reconstruct(stack, "epie", calibrate=False, threads=1)
     assert setup.coarsening > 1

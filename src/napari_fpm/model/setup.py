@@ -9,6 +9,7 @@ from napari_fpm.model import layouts
 
 MAX_LEDS = 10_000
 MOST_COARSENING = 6  # bounds the camera pixels that one tile reads
+FEW_LEDS = 45
 MAX_ZERNIKES = 24  # radial order 6, without piston, tilt and defocus
 
 Pair = tuple[float, float]
@@ -365,6 +366,8 @@ class Setup(Model):
     def coarsening(self) -> float:
         """How much wider than the camera's a pixel may be, in quarters: no frame holds a period below λ / 2 NA."""
         quarters = int(1.03 * self.microscope.resolution_px)  # next to nothing lies in the last few percent
+        # Sparse frames have no pixel to spare, and few LEDs cost little, so they stay oversampled twofold.
+        quarters //= 2 if len(self.frame_of_led) <= FEW_LEDS else 1
         return 1.0 if self.frames.bayer_pattern else float(np.clip(quarters / 4, 1, MOST_COARSENING))
 
     @property
