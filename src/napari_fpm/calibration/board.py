@@ -10,7 +10,7 @@ from napari_fpm.calibration.decoded import DecodedStack, filled
 from napari_fpm.calibration.exposures import rough_gains
 from napari_fpm.calibration.order import Order
 from napari_fpm.calibration.patch import Patch
-from napari_fpm.calibration.pose import move_between, moved
+from napari_fpm.calibration.pose import Move, move_between, moved
 from napari_fpm.calibration.refine import STEPS, Hypothesis, Judged, judged, solve
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.engine import Engine
@@ -22,7 +22,7 @@ WINDOW_PX = 256
 RIVALS, NEARLY_AS_GOOD = 4, 1.25  # of the weak-object fits, which the full model then judges
 NOT_WEAK, POOR = 0.2, 0.35  # misfits of both models, above which the slow search is needed after all
 STATED_IS_LIKELIER = 0.97  # another order or orientation must predict this much better
-STATED_SIZE_IS_LIKELIER = 0.92
+STATED_SIZE_IS_LIKELIER, SIZES = 0.92, (0.87, 1.15)
 OFF_CENTRE = 0.2  # pupil radii
 # Of the misplaced frames' error, which falls tenfold when they hold any detail. It also falls by a little wherever
 # fewer frames overlap them, so an order that takes the board further off centre must win clearly.
@@ -60,6 +60,10 @@ def rough_board(
     if bright and plain[0][0] > NOT_WEAK and min(outcome.error for outcome in outcomes) > POOR:
         rivals += [(search.walked(patch, order.setup, engine), order) for order in distinct[:2]]
         outcomes += engine.map(partial(tried, patch, unknowns), [setup for setup, _ in rivals[len(outcomes) :]])
+    if not bright and not patch.few:  # the weak-object fit would have tried other sizes
+        best = int(np.argmin([outcome.error for outcome in outcomes]))
+        rivals += [(_resized(outcomes[best].guess.setup, size), rivals[best][1]) for size in SIZES]
+        outcomes += engine.map(partial(tried, patch, unknowns), [setup for setup, _ in rivals[len(outcomes) :]])
 
     def doubt(n: int) -> float:
         move = move_between(rivals[n][1].setup, outcomes[n].guess.setup)
@@ -73,6 +77,16 @@ def rough_board(
 
     best = min(range(len(rivals)), key=doubt)
     return outcomes[best], rivals[best][1]
+
+
+def _resized(setup: Setup, size: float) -> Setup:
+    """The pupil and the angles together, as a wrong magnification changes them. A fit hardly moves that way."""
+    optics = setup.microscope
+    radius, defocus_um = (
+        min(size * optics.objective_na, optics.largest_na),
+        np.clip(optics.defocus_um / size**2, -5e3, 5e3),
+    )
+    return moved(setup, Move(scale=size)).with_microscope(objective_na=radius, defocus_um=float(defocus_um))
 
 
 def tried(patch: Patch, unknowns: Unknowns, setup: Setup, steps: tuple[int, ...] = STEPS) -> Judged:

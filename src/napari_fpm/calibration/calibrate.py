@@ -108,9 +108,7 @@ class _Calibrating:
     def _look(self, setup: Setup, board: Setup) -> None:
         """Read the frames as `setup` says. The inner ones are those of `board`."""
         decoded, self.survey = self.decoded, survey(self.decoded, setup, self.engine)
-        self.windows = window, *_ = self.survey.informative_windows(
-            (round(PATCH_PX * setup.coarsening),) * 2, PATCHES_PER_SIDE
-        )
+        self.windows = window, *_ = self.survey.informative_windows(_square(PATCH_PX, setup), PATCHES_PER_SIDE)
         response, inner = measure_response(decoded, setup, self.survey, window), inner_frames(self.survey, board)
         seen = window, measure(decoded, setup, response, window, setup.coarsening), decoded.point_um(setup, window)
         self.patch = Patch(*seen, setup, response, self.survey.lit > 0.5, inner, not self.geometry)
@@ -131,8 +129,8 @@ class _Calibrating:
 
     @property
     def wide(self) -> Patch:
-        side = round(WIDE_PATCH_PX * self.patch.stated.coarsening)
-        return self.patch.recut(self.decoded, window=self.survey.area.around(self.patch.window.center, (side, side)))
+        window = self.survey.area.around(self.patch.window.center, _square(WIDE_PATCH_PX, self.patch.stated))
+        return self.patch.recut(self.decoded, window=window)
 
     def _sliced(self, thin: Judged, moving: Unknowns, listed: Setup | None = None) -> Hypothesis | None:
         """With slices, if the specimen needs them. Given the `listed` board, also the right way up."""
@@ -241,6 +239,12 @@ class _Calibrating:
             patch, found, [unmoved] * with_board + [as_exposed] * unknowns.gains, patch.telling, engine
         )
         return verify.pruned(patch, found, [as_stated("aberrations_rad"), as_stated("defocus_um")], patch.inner, engine)
+
+
+def _square(side: int, setup: Setup) -> tuple[int, int]:
+    """Oversampled frames need a wider one, but vignetting, which single LEDs show most, then changes across it."""
+    side = round(side * (setup.coarsening if setup.multiplexed else max(1, setup.coarsening / 2)))
+    return side, side
 
 
 def _step(stage: str, percent: int) -> None:
