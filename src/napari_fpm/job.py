@@ -19,6 +19,7 @@ from napari_fpm.model.stack import COLOURS, Stack
 SMALLEST_PX = 16
 MOST_DEPTHS = 201
 WIDEST_RESOLUTION_PX = 64  # λ / NA; usual cameras have 2 to 10 pixels to it
+NARROWEST_RESOLUTION_PX = 0.5  # each pixel then sums 16 samples of the field
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +114,11 @@ class Job:
             raise FpmError(
                 f"The finest detail would be {optics.resolution_px:.0f} camera pixels wide, and the limit is "
                 f"{WIDEST_RESOLUTION_PX} or half the region's side. Check the magnification, the NA and the pixel size."
+            )
+        if optics.resolution_px < NARROWEST_RESOLUTION_PX:
+            raise FpmError(
+                f"A camera pixel would be {1 / optics.resolution_px:.1f} times as wide as the finest detail, and the "
+                f"limit is {1 / NARROWEST_RESOLUTION_PX:g}. Check the magnification, the NA and the pixel size."
             )
         defocus_um = max(map(abs, self.defocus_um or [optics.defocus_um]))
         if (blur := optics.blur_px(defocus_um)) > min(self.frame_shape):
