@@ -51,7 +51,11 @@ def test_a_first_look_comes_before_calibration_and_the_bar_then_moves():
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"defocus_um": 5000}, "misses frames of 48"), ({"magnification": 1000}, "Check the magnification")],
+    [
+        ({"defocus_um": 5000}, "misses frames of 48"),
+        ({"magnification": 1000}, "Check the magnification"),
+        ({"magnification": 0.5}, "times as wide"),
+    ],
 )
 def test_absurd_optics_are_refused(change, cause):
     with pytest.raises(FpmError, match=cause):
