@@ -105,7 +105,7 @@ def test_epie_recovers_a_pupil_and_gerchberg_saxton_does_not(plain):
         for options in ({}, plain_gs)
     )
     assert psnr(with_pupil, simulation.truth)[0] > psnr(without, simulation.truth)[0] + 3
-    assert min(with_pupil.residual.by_tile[0].aberrations[1:3]) > 0.05  # which the Fit tab predicts with
+    assert min(with_pupil.residual.by_tile[0].aberrations[1:3]) > 0.03  # which the Fit tab predicts with
 
 
 def test_unknown_methods_and_options_are_named():

@@ -16,6 +16,7 @@ from napari_fpm.mosaic.checkpoints import TileFit
 UNEXPLAINED = 0.35, 0.6  # of the bright and of the dark frames' detail
 EMPTY = 0.5  # of a well-filled tile's detail
 SATURATED, BLACK = 0.25, 0.6  # of the bright and of the dark frames' pixels
+ALL_BLACK = 0.95  # calibration then bends the board to fit the few lit pixels, and hides half of the misfit
 ROUGH_GLASS_RAD = 0.13
 # Far from glass, slow phase rests on the frames alone, and is lost under a far smaller misfit of the bright ones.
 FAR_FROM_GLASS, UNEXPLAINED_FAR_FROM_GLASS = 0.15, 0.012
@@ -33,9 +34,10 @@ def tile_doubt(fit: TileFit, unexplained: np.ndarray, used: np.ndarray) -> str:
     bright, dark = fit.bright & used, ~fit.bright & used
     if bright.any() and fit.saturated[bright].mean() > SATURATED:
         return "the bright frames are heavily saturated, so expose them for less time"
-    if not (unexplained > UNEXPLAINED).any():
+    black = fit.black[dark].mean() if dark.any() else 0
+    if not (unexplained > np.multiply(UNEXPLAINED, 0.5 if black > ALL_BLACK else 1)).any():
         return ""
-    if dark.any() and fit.black[dark].mean() > BLACK:
+    if black > BLACK:
         return "the dark frames are clipped at the black level, so raise the camera's offset or expose them for longer"
     return MISFIT
 
