@@ -15,6 +15,7 @@ from napari_fpm.io.channels import colour_number, nm_per_rad
 from napari_fpm.io.ome_zarr import CHUNK, chunks_of
 from napari_fpm.measuring.labels import leading_axes, steps_of
 from napari_fpm.measuring.planes import absorbance, block_of, measured_planes, resolution_px
+from napari_fpm.model.finding import Finding
 from napari_fpm.model.result import Plane, Result
 from napari_fpm.progress import Progress, report
 
@@ -48,6 +49,13 @@ def find_cells(
     array
         int32 (y, x), after any time and depth; compressed, as a zarr array, for a mosaic. No two planes share a label.
     """
+    return find(result, by, threshold, diameter_um)[0]
+
+
+def find(
+    result: Result, by: Signal = "auto", threshold: float | None = None, diameter_um: float | None = None
+) -> tuple[Any, Finding]:
+    """The labels of `find_cells`, and what it went by."""
     layout = result.layout
     planes, blocks = measured_planes(layout, colour_number(layout, None)), chunks_of(result.levels[0])
     finder = _Finder.suited_to(result, by, threshold, diameter_um)
@@ -58,20 +66,29 @@ def find_cells(
         if blocks[1:]
         else np.zeros(shape, np.int32)
     )
+    least_px, dropped = SMALLEST * np.pi / 4 * finder.diameter_px**2, 0
     margin = int(min(2 * finder.diameter_px + 16, CHUNK / 2))
     for done, (plane, block) in enumerate(product(planes, blocks)):
         report(Progress("Finding cells", done, len(planes) * len(blocks)))
         window = whole.around(block.center, (block.height + 2 * margin, block.width + 2 * margin))
         found, place = finder.cells(plane, window), (*steps_of(layout, plane), *window.slices)
         # A cell belongs to the block that holds its centre, and is written whole from there.
-        table, core = measure.regionprops_table(found, properties=("label", "centroid")), block.within(window)
+        table, core = measure.regionprops_table(found, properties=("label", "centroid", "area")), block.within(window)
         rows, columns = table["centroid-0"] - core.top, table["centroid-1"] - core.left
-        own = table["label"][(rows >= 0) & (rows < core.height) & (columns >= 0) & (columns < core.width)]
+        here = (rows >= 0) & (rows < core.height) & (columns >= 0) & (columns < core.width)
+        own = table["label"][here & (table["area"] >= least_px)]
+        dropped += here.sum() - len(own)
         numbers = np.zeros(found.max() + 1, np.int32)
         numbers[own], count = np.arange(len(own)) + count + 1, count + len(own)
         earlier = labels[place]
         labels[place] = np.where(earlier, earlier, numbers[found])
-    return labels
+    return labels, Finding(
+        by=finder.by,
+        threshold=finder.threshold,
+        diameter_um=finder.diameter_px * layout.pixel_um,
+        least_area_um2=least_px * layout.pixel_um**2,
+        dropped=dropped,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +130,7 @@ class _Finder:
         # Cut off by the depth of a waist, peaks with no waist between them share one plateau.
         plateaus = morphology.reconstruction(depth - WAIST * self.diameter_px, depth)
         seeds = measure.label(morphology.local_maxima(plateaus) & mask)
-        return _without_small(segmentation.watershed(-depth, seeds, mask=mask), SMALLEST * area)
+        return segmentation.watershed(-depth, seeds, mask=mask)
 
 
 def _check(result: Result, by: str, threshold: float | None, diameter_um: float | None) -> None:

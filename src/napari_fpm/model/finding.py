@@ -1,0 +1,24 @@
+"""How the built-in finder came by its outlines."""
+
+from typing import Literal
+
+from napari_fpm.model.setup import Model
+
+SIGNALS = {"opd": "optical path", "absorbance": "absorbance"}
+
+
+class Finding(Model):
+    by: Literal["opd", "absorbance"]
+    threshold: float | None  # in nm or as absorbance; None where the network drew the outlines
+    diameter_um: float  # of a typical cell
+    least_area_um2: float
+    dropped: int  # objects under that area
+
+    @property
+    def summary(self) -> str:
+        how = "the network" if self.threshold is None else f"a threshold of {self.threshold:.3g}"
+        unit = " nm" if self.threshold is not None and self.by == "opd" else ""
+        text = f"Found by {how}{unit} on the {SIGNALS[self.by]}, for cells about {self.diameter_um:.3g} µm wide."
+        if self.dropped:
+            text += f" Left out as too small, under {self.least_area_um2:.3g} µm²: {self.dropped}."
+        return text
