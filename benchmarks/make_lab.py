@@ -8,6 +8,7 @@ faults. Score a result with score_lab.py. Shares no code with napari-fpm; needs 
 
 import argparse
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
@@ -21,6 +22,7 @@ SPECIMENS = ("cells", "smear", "tissue", "smooth", "faint")
 LAYOUTS = {
     "grid": "9 × 9 or 11 × 11 LEDs, one at a time",
     "rings37": "37 LEDs on rings, with about 10% overlap",
+    "oblique37": "the same, but four of them just inside the objective's NA",
     "dpc": "four frames, each lit by half of the bright-field LEDs",
     "coded": "those four, then the dark-field LEDs four at a time",
 }
@@ -80,7 +82,7 @@ class Bench:
 
 def draw_bench(rng: np.random.Generator, side: int, layout: str) -> Bench:
     """Few frames can correct little, so their owner aligns and focuses with more care."""
-    largest_na, slack = 0.13 if layout == "rings37" else 0.25, {"grid": 1, "rings37": 0.4}.get(layout, 0.1)
+    largest_na, slack = 0.13 if layout.endswith("37") else 0.25, {"grid": 1, "dpc": 0.1, "coded": 0.1}.get(layout, 0.4)
     wavelength = float(rng.choice([0.47, 0.525, 0.63]))
     na = round(float(np.exp(rng.uniform(*np.log([0.07, largest_na])))), 3)
     camera, height = float(rng.choice([2.4, 3.45, 5.86, 6.5])), round(rng.uniform(45, 100))
@@ -149,8 +151,12 @@ def stated_board(bench: Bench, layout: str) -> tuple[np.ndarray, np.ndarray]:
     grid, edge_mm = (steps + 1j * steps[:, None]).ravel(), bench.height_mm * np.tan(np.arcsin(bench.objective_na))
     if layout == "grid":
         return grid, np.arange(len(grid))
-    if layout == "rings37":
-        rings = zip((0, 1.55, 2.95, 4.35), (1, 6, 12, 18), strict=True)
+    if layout.endswith("37"):
+        plain, oblique = (
+            ((0, 1), (1.55, 6), (2.95, 12), (4.35, 18)),
+            ((0, 1), (0.92, 4), (1.9, 7), (3.1, 11), (4.3, 14)),
+        )
+        rings = plain if layout == "rings37" else oblique
         na = bench.objective_na * np.concatenate([r * np.exp(2j * np.pi * np.arange(n) / n) for r, n in rings])
         return bench.height_mm * na / np.sqrt(1 - abs(na) ** 2), np.arange(37)
     fine = (np.arange(-3, 4) + 1j * np.arange(-3, 4)[:, None]).ravel() * edge_mm / 3.3
@@ -289,12 +295,18 @@ def record(bench: Bench, light: np.ndarray, leds: np.ndarray, faults: set[str], 
 
 def write(
     seed: int, folder: Path, faults: set[str] | None = None, specimen: str | None = None, side: int = 192,
-    layout: str = "grid",
+    layout: str = "grid", draw: Callable = draw_specimen, rebuild: Callable[[Bench], Bench] = lambda bench: bench,
+    shot: int = 0,
 ) -> dict:  # fmt: skip
-    """Write FOLDER/stack.tif, fpm.toml and truth.npz. The fault `thick` puts the specimen in three layers."""
+    """Write FOLDER/stack.tif, fpm.toml and truth.npz. The fault `thick` puts the specimen in three layers.
+
+    `draw` and `rebuild` let another script bring its own specimen, and change the bench that was drawn. Each `shot`
+    has noise of its own.
+    """
     seeds = np.random.SeedSequence(seed).spawn(11)
+    seeds[-1] = np.random.SeedSequence([seed, shot]) if shot else seeds[-1]
     of_bench, of_faults, of_specimen, of_board, of_light = map(np.random.default_rng, seeds[:5])
-    bench = draw_bench(of_bench, side, layout)
+    bench = rebuild(draw_bench(of_bench, side, layout))
     specimen = specimen or SPECIMENS[seed % len(SPECIMENS)]
     if faults is None:
         faults = set(map(str, of_faults.choice(list(FAULTS), 2, replace=False))) if layout == "grid" else set()
@@ -304,7 +316,7 @@ def write(
     up = int(2 * (abs(angles).max() + 1.3 * bench.objective_na) * bench.pixel_um / bench.wavelength_um) + 1
     size, blur = fft.next_fast_len(side + 2 * MARGIN) * up, bench.blur_um / bench.pixel_um * up
 
-    absorbance, phase, labels = draw_specimen(of_specimen, specimen, size, blur)
+    absorbance, phase, labels = draw(of_specimen, specimen, size, blur)
     depths = np.array([-0.6, 0, 0.6]) * bench.depth_of_field_um if "thick" in faults else np.zeros(1)
     owner = labels % 3 if "thick" in faults else 0 * labels  # whole objects go to a layer
     layers = [(d, np.where(owner == n, np.exp(-absorbance) * phasor(phase), 1)) for n, d in enumerate(depths)]
