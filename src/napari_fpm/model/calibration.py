@@ -10,8 +10,8 @@ from napari_fpm.model.setup import Model, Pair, Setup
 
 MOST_SLICES = 24  # unless the user asks for more
 UNSETTLED_TURN = (
-    "Neither the wave nor the specimen tells this board from one turned by 180°, which would negate the phase. "
-    "If cells come out with negative phase, flip it."
+    "The sign of the phase, and of every mass, is open: neither the wave nor the specimen tells this board from one "
+    "turned by 180°. If cells come out with negative phase, flip it. If the sign is right, set sign_known in the setup."
 )
 
 

@@ -4,11 +4,13 @@ The limits lie between the worst of the right results and the best of the wrong 
 faults and real blood smears. docs/calibration.md has the figures.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from napari_fpm.io.failures import some
+from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import PlaneRecord
 from napari_fpm.mosaic.checkpoints import TileFit
@@ -21,6 +23,11 @@ ROUGH_GLASS_RAD = 0.13
 # Far from glass, slow phase rests on the frames alone, and is lost under a far smaller misfit of the bright ones.
 FAR_FROM_GLASS, UNEXPLAINED_FAR_FROM_GLASS = 0.15, 0.012
 MISFIT = "it does not predict frames' pixels that it was not fitted to"
+ABOUT_TILES = "Distrust the result "  # how a warning begins that holds only for the tiles with a doubt
+UNJUDGED = (
+    "The result could not be checked against the frames: they show too little detail above their noise, or the region "
+    "is too small. If they look sharp and clean, check the pixel size, the magnification and the NA."
+)
 
 
 def unexplained_shares(fits: Sequence[TileFit]) -> np.ndarray:
@@ -44,16 +51,43 @@ def tile_doubt(fit: TileFit, unexplained: np.ndarray, used: np.ndarray) -> str:
 
 def warnings_about(planes: Sequence[PlaneRecord], flat_glass: bool) -> tuple[str, ...]:
     """What the user must know before trusting the picture. Of a z stack, only the best depth need be right."""
-    found: list[str] = []
-    for time, colour in dict.fromkeys(entry.plane[:2] for entry in planes):
-        depths = [entry for entry in planes if entry.plane[:2] == (time, colour)]
+    pictures: dict[tuple[int, int], list[PlaneRecord]] = {}
+    for entry in planes:
+        pictures.setdefault(entry.plane[:2], []).append(entry)
+    by_time: dict[int, list[str]] = {}
+    for (time, _), depths in pictures.items():
         best = min(depths, key=lambda entry: entry.residual.overall or 0)
         sliced = bool(depths[1:] and best.calibration.slices)  # no one slice is the specimen's height
-        lines = _about_tiles(best)
+        lines = by_time.setdefault(time, [])
+        lines += _about_tiles(best)
         if not all(tile.doubt for tile in best.residual.by_tile):  # a failed fit is no evidence of anything else
-            lines += [*best.calibration.warnings, *([_about_slow_phase(best)] if flat_glass and not sliced else [])]
-        found += [f"Time point {time}: {line}" if planes[-1].plane.time else line for line in lines if line]
-    return tuple(dict.fromkeys(found))
+            lines += [*best.calibration.warnings, *left_open(best)]
+            if flat_glass and not sliced and (line := _about_slow_phase(best)):
+                lines.append(line)
+    return with_time_points(by_time, in_series=planes[-1].plane.time > 0)
+
+
+def left_open(plane: PlaneRecord) -> list[str]:
+    """What the frames did not tell: whether the result fits them, and the phase's sign."""
+    tiles, lines = plane.residual.by_tile, []
+    if tiles and all(tile.unexplained == (None, None) and not tile.doubt for tile in tiles):
+        lines.append(UNJUDGED)
+    if not plane.calibration.turn_settled:
+        lines.append(UNSETTLED_TURN)
+    return lines
+
+
+def with_time_points(by_time: Mapping[int, Sequence[str]], in_series: bool) -> tuple[str, ...]:
+    """Each line once. In a series it names its time point, unless it holds for all of several."""
+    everywhere = set.intersection(*map(set, by_time.values())) if len(by_time) > 1 or not in_series else set()
+    named = (line if line in everywhere else f"Time point {time}: {line}" for time in by_time for line in by_time[time])
+    return tuple(dict.fromkeys(named))
+
+
+def time_point_of(warning: str) -> tuple[int | None, str]:
+    """The time point that a warning names, or None if it holds for all, and the rest of it."""
+    named = re.match(r"Time point (\d+): ", warning)
+    return (int(named[1]), warning[named.end() :]) if named else (None, warning)
 
 
 def _about_tiles(plane: PlaneRecord) -> list[str]:
@@ -63,8 +97,8 @@ def _about_tiles(plane: PlaneRecord) -> list[str]:
         where = (
             "everywhere" if len(places) == len(tiles) else f"in {len(places)} of {len(tiles)} tiles {some(places, 3)}"
         )
-        advice = " Check the setup, and compare frames with their predictions." * (doubt == MISFIT)
-        lines.append(f"Distrust the result {where}: {doubt}.{advice}")
+        advice = " Check the setup, and compare frames with their predictions." if doubt == MISFIT else ""
+        lines.append(f"{ABOUT_TILES}{where}: {doubt}.{advice}")
     return lines
 
 
