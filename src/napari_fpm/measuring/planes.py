@@ -1,11 +1,33 @@
 """Reading a result one block of one plane at a time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_fpm.core.region import Region
 from napari_fpm.model.result import Layout, Plane, Result
 
 DARKEST = 1e-3  # of the glass; below it there is only noise, and the logarithm has no bound
+
+
+def in_focus(result: Result) -> Result:
+    """A thick specimen's slices as one picture: the product of their intensities, and the sum of their phases.
+
+    Phase leaks between slices, so a cell's mass lies only in the sum. Lazy if the result is. Any other result,
+    a stack of guesses at the focus included, is returned as it is.
+    """
+    record, axes = result.record, list(result.layout.sizes)
+    if not record.holds_slices or "z" not in axes:
+        return result
+    colours, before = len(result.layout.colours) or 1, (slice(None),) * axes.index("c")
+    levels = [
+        np.concatenate([level[*before, :colours].prod(-3), level[*before, colours:].sum(-3)], len(before))
+        for level in result.levels
+    ]
+    planes = tuple(entry for entry in record.planes if entry.plane.depth == 0)
+    return replace(
+        result, levels=levels, record=record.replace(layout=result.layout.replace(defocus_um=()), planes=planes)
+    )
 
 
 def measured_planes(layout: Layout, colour: int) -> list[Plane]:
