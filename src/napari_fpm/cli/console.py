@@ -12,9 +12,21 @@ from rich import progress as bars
 from rich.console import Console
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import Wording
 
 # Without markup, a file name with brackets stays text.
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+class CommandWording(Wording):
+    def option(self, name: str, value: object) -> str:
+        flag = name.replace("_", "-")
+        if isinstance(value, bool):
+            return f"add --{flag}" if value else f"add --no-{flag}"
+        return f"add --{flag} {value}"
+
+
+worded = CommandWording().of
 
 
 def tidy_errors(command: Callable) -> Callable:
@@ -25,7 +37,7 @@ def tidy_errors(command: Callable) -> Callable:
         try:
             command(*arguments, **keywords)
         except FpmError as error:
-            console.print(f"Error: {error}", style="red")
+            console.print(f"Error: {worded(error.message)}", style="red")
             raise typer.Exit(1) from None
         except KeyboardInterrupt:
             console.print("Stopped. The same command continues from what was finished.")
@@ -36,7 +48,7 @@ def tidy_errors(command: Callable) -> Callable:
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        console.print(f"Warning: {warning}", style="yellow")
+        console.print(f"Warning: {worded(warning)}", style="yellow")
 
 
 def follow(events: Generator[Any, None, None]) -> Any:
@@ -59,8 +71,8 @@ def follow(events: Generator[Any, None, None]) -> Any:
             elif isinstance(event, Forecast):
                 console.print(f"Expect {event}")
             elif isinstance(event, Note):
-                console.print(event.text)
+                console.print(worded(event.text))
             elif isinstance(event, Calibrated):
                 for line in event.calibration.summary:
-                    console.print(f"  {line}")
+                    console.print(f"  {worded(line)}")
     return event

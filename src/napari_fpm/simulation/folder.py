@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from napari_fpm.core.errors import FpmError
+from napari_fpm.core.errors import OVERWRITE, FpmError
 from napari_fpm.io.setup_file import SETUP_NAME, save_setup
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.simulation.experiment import Simulated
@@ -18,7 +18,7 @@ def check_folder(folder: Path, overwrite: bool, inputs: tuple[Path, ...] = ()) -
         if path.exists() and any(map(path.samefile, inputs)):
             raise FpmError(f"{path} is an input of this simulation. Choose another folder.")
         if path.exists() and not overwrite:
-            raise FpmError(f"{path} exists already. Choose another folder, or ask to overwrite it (--overwrite).")
+            raise FpmError(f"{path} exists already. Choose another folder.", OVERWRITE)
 
 
 def save_simulated(simulated: Simulated, folder: Path, overwrite: bool = False) -> None:
