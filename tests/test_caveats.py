@@ -9,10 +9,11 @@ import pytest
 from fpm_helpers import result_of
 
 from napari_fpm import open_result
+from napari_fpm.calibration.calibrate import NO_DETAIL, NO_PHASE
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.result import Plane
-from napari_fpm.quality.caveats import NO_GLASS, caveats, warnings_by_plane
-from napari_fpm.quality.doubts import UNJUDGED, warnings_about
+from napari_fpm.quality.caveats import NO_GLASS, caveats, in_short, warnings_by_plane
+from napari_fpm.quality.doubts import MISFIT, UNJUDGED, warnings_about
 
 DATA = Path(__file__).parent / "data"
 STORED = open_result(DATA / "result-2.ome.tif").record.planes[0]
@@ -90,6 +91,16 @@ def test_results_that_were_stored_without_these_warnings_get_them():
     record = open_result(DATA / "result-2.ome.tif").record
     assert warnings_by_plane(record) == {Plane(): (UNJUDGED,)}
     assert caveats(record.replace(planes=[STORED.replace(calibration=OPEN)])) == (UNJUDGED, UNSETTLED_TURN)
+
+
+def test_each_has_a_short_form_of_its_own():
+    rough, far = (
+        changed(sound(), [0], glass=STORED.glass.replace(**glass), residual=with_tiles({"unexplained": (0.1, 0.1)}))
+        for glass in ({"roughness_rad": 0.5}, {"far_share": 0.5})
+    )
+    lines = UNSETTLED_TURN, UNJUDGED, NO_GLASS, NO_DETAIL, NO_PHASE, MISFIT, *rough.warnings, *far.warnings
+    assert len({short for short in map(in_short, lines) if len(short.split()) <= 3}) == 8
+    assert in_short("The frames are empty. Check the LEDs.") == "The frames are empty"
 
 
 def test_they_need_no_torch():

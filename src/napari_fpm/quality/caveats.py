@@ -2,12 +2,35 @@
 
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.result import Plane, Record
-from napari_fpm.quality.doubts import ABOUT_TILES, left_open, time_point_of, with_time_points
+from napari_fpm.quality.doubts import ABOUT_TILES, MISFIT, left_open, time_point_of, with_time_points
 
 NO_GLASS = (
     "No empty glass is known in this result, so the phase's zero is its median, and masses and absorbances may be off. "
     "Draw the glass in the Measure widget, and level on it."
 )
+# A record holds only the text of its warnings, so they are told by words that every release has used.
+SHORT_FORMS = {
+    "sign of the phase": "sign is open",
+    "could not be checked": "not checked",
+    "could not be solved": "not solved",
+    "No empty glass": "no glass",
+    "the glass varied": "uneven glass",
+    "height of wide features": "little glass nearby",
+    "no bright-field LED is oblique": "no oblique light",
+    "pixel size is probably wrong": "pixel size in doubt",
+    "too little detail to calibrate": "not calibrated",
+    "weights were trained for": "unsuited weights",
+    "saturated": "saturated frames",
+    "black level": "clipped black level",
+    "fits the frames poorly": "poor fit",
+    MISFIT: "poor fit",
+}
+
+
+def in_short(warning: str) -> str:
+    """A few words for a table's cell, of a plane's warning or a tile's doubt. Any other gives its first sentence."""
+    short = (short for words, short in SHORT_FORMS.items() if words in warning)
+    return next(short, warning.split(". ")[0].rstrip("."))
 
 
 def warnings_by_plane(record: Record) -> dict[Plane, tuple[str, ...]]:
