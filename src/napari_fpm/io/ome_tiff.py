@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -11,10 +10,10 @@ from xml.etree import ElementTree
 import dask.array as da
 import numpy as np
 import tifffile
-import zarr
 
 from napari_fpm.io.channels import Channel, channels_of
 from napari_fpm.io.ome_zarr import CHUNK, RECORD_KEY, level_shapes
+from napari_fpm.io.tiff_windows import TiffWindows
 from napari_fpm.model.result import Layout, Record
 from napari_fpm.progress import check_cancelled
 
@@ -89,28 +88,10 @@ def read_record(path: Path) -> Any:
     return json.loads(text)[RECORD_KEY] if text.startswith(f'{{"{RECORD_KEY}"') else None
 
 
-@dataclass(frozen=True)
-class _Level:
-    """Opens the file for each read, so that no handle is left to lock it."""
-
-    path: Path
-    number: int
-    shape: tuple[int, ...]
-    dtype = np.dtype("float32")
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    def __getitem__(self, key: Any) -> np.ndarray:
-        with tifffile.imread(self.path, aszarr=True, level=self.number) as store:
-            return np.asarray(zarr.open_array(store, mode="r")[key])
-
-
 def read_levels(path: Path, layout: Layout) -> list[da.Array]:
     return [
         da.from_array(
-            _Level(path, number, shape),
+            TiffWindows(path, level=number, shape=shape, dtype="float32"),
             (*[1] * (len(shape) - 2), CHUNK, CHUNK),
             name=False,
             meta=np.empty((0,) * len(shape), "float32"),
