@@ -38,6 +38,7 @@ def level_on_glass(result: Result, mask: Any) -> Result:
 
     `mask` is (y, x) and true on empty glass. It has the result's pixels, or those of `record.planes[0].glass.mask`.
     A smooth surface through the glass is taken away. The new result of one on disk reads from the same file.
+    Of an analysis it keeps the labels and the settings, but not the table.
     """
     (blocks, block_px), mask, shape = glass_of(result), np.asarray(mask) > 0, result.levels[0].shape[-2:]
     if mask.shape == shape:
@@ -64,7 +65,8 @@ def level_on_glass(result: Result, mask: Any) -> Result:
         )
         planes.append(entry.replace(glass=record))
     levels = [_levelled(level, surfaces, block_px / 2**number) for number, level in enumerate(result.levels)]
-    return replace(result, levels=levels, record=result.record.replace(planes=tuple(planes), fingerprint=""))
+    changed = result.record.replace(planes=tuple(planes), fingerprint="")
+    return replace(result, levels=levels, record=changed, analysis=result.analysis and result.analysis.outdated())
 
 
 def _first_time(result: Result) -> int:

@@ -9,14 +9,18 @@ MOST_CHANGE = 10  # beyond it, the length was given in another unit
 
 
 def with_pixel_size(result: Result, pixel_um: float) -> Result:
-    """A new result with the same pixels, each this wide. Its setup stays the one that it was computed with."""
+    """A new result with the same pixels, each this wide. Its setup stays the one that it was computed with.
+
+    Of an analysis it keeps the labels and the settings, but not the table.
+    """
     if not 1 / MOST_CHANGE < pixel_um / result.pixel_um < MOST_CHANGE:
         raise FpmError(
             f"That would make a pixel {pixel_um:.3g} µm wide, where the setup makes it {result.pixel_um:.3g} µm. "
             "Check the length, and give it in µm."
         )
     layout = result.layout.replace(pixel_um=pixel_um)
-    return replace(result, record=result.record.replace(layout=layout, fingerprint=""))
+    analysis = result.analysis and result.analysis.outdated(pixel_um / result.pixel_um)
+    return replace(result, record=result.record.replace(layout=layout, fingerprint=""), analysis=analysis)
 
 
 def implied_magnification(result: Result) -> float:

@@ -1,20 +1,26 @@
 """A reconstruction, and the record of how it was made."""
 
+import hashlib
 import zlib
 from base64 import b64decode, b64encode
 from dataclasses import dataclass
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Final, Literal, NamedTuple, Self
 
 import dask.array as da
 import numpy as np
 
 from napari_fpm.core.region import Region
+from napari_fpm.model.analysis import Analysis
 from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.setup import Model, Setup
+from napari_fpm.model.stack import Stack
 
 SOFTWARE = f"napari-fpm {version('napari-fpm')}"
+FORMAT: Final = 3
+DIGESTED_PX = 256
 
 
 class Plane(NamedTuple):
@@ -155,8 +161,18 @@ class PlaneRecord(Model):
     depth: DepthRecord | None = None  # of a thick specimen; with slices along z, the first holds it
 
 
+def digest_of(stack: Stack) -> str:
+    """Tells a stack's frames from others, whatever their file, name and type, without reading them all."""
+    count, whole = len(stack.frames), Region(0, 0, *stack.frames.shape[1:])
+    window = whole.around(whole.center, (DIGESTED_PX, DIGESTED_PX))
+    digest = hashlib.sha256(repr((count, *whole.shape)).encode())
+    for frame in 0, count // 2:  # one of the two is bright in every usual order
+        digest.update(np.asarray(stack.frames[frame, *window.slices]).astype("<f4").tobytes())
+    return digest.hexdigest()
+
+
 class Record(Model):
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = FORMAT
     software: str
     stack_name: str
     frame_shape: tuple[int, int]
@@ -169,6 +185,12 @@ class Record(Model):
     warnings: tuple[str, ...] = ()
     failures: tuple[str, ...] = ()  # time points that could not be reconstructed, and are NaN
     fingerprint: str = ""  # of the inputs and settings, for a result that was written to a file
+    made: datetime | None = None  # in UTC; unknown before format 3
+    frames_digest: str = ""  # of the first stack; unknown before format 3
+
+    def is_of(self, stack: Stack) -> bool:
+        """Whether these frames are known to be those of the first time and colour."""
+        return bool(self.frames_digest) and self.frames_digest == digest_of(stack)
 
     @property
     def holds_slices(self) -> bool:
@@ -190,6 +212,8 @@ class Result:
     record: Record
     path: Path | None = None
     slices: "Result | None" = None  # of a thick specimen, beside its picture in focus, when run for the viewer
+    analysis: Analysis | None = None
+    raw_files: tuple[Path, ...] = ()  # or folders, that it was made from. They may have been moved since
 
     @property
     def layout(self) -> Layout:
