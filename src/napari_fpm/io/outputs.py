@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from napari_fpm.core.errors import FpmError, refuse_existing
-from napari_fpm.core.files import atomically
+from napari_fpm.core.files import atomically, check_writable, delete, draft_name, writing_errors
 
 TABLES = (".csv",)
 
@@ -16,16 +16,26 @@ TABLES = (".csv",)
 def check_target(path: Path, endings: Sequence[str], overwrite: bool) -> None:
     if not path.name.lower().endswith(tuple(endings)):
         raise FpmError(f"Cannot tell the format of {path.name}. End its name in {' or '.join(endings)}.")
+    check_writable(path)
     refuse_existing(path, overwrite)
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[BinaryIO]:
-    try:
-        with atomically(path) as file:
-            yield file
-    except OSError as error:
-        raise FpmError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+    with writing_errors(path), atomically(path) as file:
+        yield file
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Where to write a file or folder that is to become `path`: in a folder beside it, which is removed afterwards."""
+    with writing_errors(path):
+        folder = path.with_name(draft_name()).with_suffix(".partial")
+        folder.mkdir(parents=True)
+        try:
+            yield folder / "new"
+        finally:
+            delete(folder)
 
 
 def save_csv(rows: Iterable[Iterable[object]], path: Path, overwrite: bool) -> None:

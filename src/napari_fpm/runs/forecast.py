@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.files import nearest_folder, writing_errors
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
 from napari_fpm.methods import METHODS, Cost
@@ -153,10 +154,11 @@ def check_room(job: Job, expected: Forecast, workspace: Path | None = None) -> N
             f"The result would be {size_text(expected.layout.nbytes)}, too large to keep in memory. "
             "Choose an output file, or a smaller region."
         )
-    folder = next(path for path in (job.output or Path(tempfile.gettempdir()) / "x").parents if path.exists())
+    folder = nearest_folder(job.output) if job.output else Path(tempfile.gettempdir())
     needed = expected.scratch_bytes + (expected.result_bytes if job.output else 0)
-    written = sum(path.stat().st_size for path in workspace.rglob("*") if path.is_file()) if workspace else 0
-    free = shutil.disk_usage(folder).free + written
+    with writing_errors(job.output or folder):
+        written = sum(path.stat().st_size for path in workspace.rglob("*") if path.is_file()) if workspace else 0
+        free = shutil.disk_usage(folder).free + written
     if needed > free:
         raise FpmError(
             f"The result and its scratch files need {size_text(needed)}, but {folder} has room for {size_text(free)}. "
