@@ -1,8 +1,11 @@
-"""Where to compute. torch calls a GPU available even when it has no kernels for it, so `auto` tries it first."""
+"""Where to compute. torch calls a GPU available even when it has no kernels for it, so `auto` tries it first.
+
+`auto` never picks an Apple GPU. The methods have not run on one, and MPS fails by aborting the process, which neither
+a trial nor a second attempt on the CPU would survive.
+"""
 
 import threading
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 
 import numpy as np
 import torch
@@ -20,17 +23,27 @@ from napari_fpm.progress import Cancelled, Note, report
 
 AGREEMENT = 0.02  # of the spectra; rounding alone leaves a tenth of it
 _MPS = threading.RLock()
+_PASSED: set[str] = set()  # A failure is not remembered: another program may have held the memory for a moment.
 
 
 def pick_device(name: str) -> torch.device:
     gpus = [kind for kind in ("cuda", "mps") if getattr(torch, kind).is_available()]
     if name not in ("auto", *gpus, "cpu"):
         raise FpmError(f"There is no {name} device here. Choose auto or {' or '.join([*gpus, 'cpu'])}.")
-    for kind in gpus if name == "auto" else ():
-        if not (trouble := _trouble(kind)):
-            return torch.device(kind)
-        report(Note(f"The {kind} device is not used, because a small trial on it {trouble}. Running on the CPU."))
-    return torch.device("cpu" if name == "auto" else name)
+    if name != "auto":
+        return torch.device(name)
+    if "cuda" not in gpus:
+        return torch.device("cpu")
+    if "cuda" not in _PASSED and (trouble := _trouble(torch.device("cuda"))):
+        report(Note(f"The cuda device is not used, because a small trial on it {trouble}. Running on the CPU."))
+        return torch.device("cpu")
+    _PASSED.add("cuda")
+    return torch.device("cuda")
+
+
+def repeat_trial() -> None:
+    """Have `auto` try the GPU again before it next picks it, since work on it has failed."""
+    _PASSED.clear()
 
 
 def exclusive(device: torch.device) -> AbstractContextManager:
@@ -38,16 +51,14 @@ def exclusive(device: torch.device) -> AbstractContextManager:
     return _MPS if device.type == "mps" else nullcontext()
 
 
-@cache
-def _trouble(kind: str) -> str | None:
-    expected = _trial(torch.device("cpu"))
+def _trouble(device: torch.device) -> str | None:
     try:
-        with exclusive(torch.device(kind)):
-            found = _trial(torch.device(kind))
+        found = _trial(device)
     except Cancelled:
         raise
     except Exception as error:  # of any type, from a missing kernel to a lack of memory
         return f"failed ({type(error).__name__}: {str(error).partition(chr(10))[0]})"
+    expected = _trial(torch.device("cpu"))
     return None if (found - expected).norm() < AGREEMENT * expected.norm() else "disagreed with the CPU"
 
 

@@ -18,7 +18,8 @@ from torch.overrides import TorchFunctionMode
 
 from napari_fpm.core.engine import default_threads, torch_threads
 from napari_fpm.core.errors import FpmError
-from napari_fpm.methods.devices import pick_device
+from napari_fpm.core.files import check_writable, delete, writing_errors
+from napari_fpm.methods.devices import exclusive, pick_device
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import SOFTWARE
 from napari_fpm.networks import loading
@@ -48,11 +49,14 @@ def train(job: TrainingJob) -> Generator[Any, None, None]:
 
 def _train(job: TrainingJob) -> Card:
     job.check()
-    try:
-        with torch_threads(job.threads or default_threads()):
-            return _Trainer(job).run()
-    except OSError as error:
-        raise FpmError(f"Cannot write {job.output}: {error.strerror or error}. Check the disk, and repeat.") from error
+    check_writable(job.output)
+    with writing_errors(job.output), torch_threads(job.threads or default_threads()):
+        device = pick_device(job.device)
+        report(Progress("Preparing"))
+        pictures = read_pictures(job.pictures) if job.pictures else []
+        with exclusive(device):
+            trainer = _Trainer(job, device, pictures)
+        return trainer.run()
 
 
 def _sizes(device: torch.device) -> tuple[int, int, int]:
@@ -75,10 +79,10 @@ class _WithoutBfloat16(TorchFunctionMode):
 
 
 class _Trainer:
-    def __init__(self, job: TrainingJob) -> None:
-        self.job, self.device = job, pick_device(job.device)
-        report(Progress("Preparing"))
-        pictures = read_pictures(job.pictures) if job.pictures else []
+    """Holds the device for one step at a time, so that a reconstruction can run meanwhile."""
+
+    def __init__(self, job: TrainingJob, device: torch.device, pictures: list[np.ndarray]) -> None:
+        self.job, self.device = job, device
         aside = int(VALIDATION_SHARE * len(pictures) + 0.9)
         order = np.random.default_rng(0).permutation(len(pictures))
         angles = coverage(job.setup).na / job.setup.microscope.objective_na if job.setup else None
@@ -156,52 +160,58 @@ class _Trainer:
 
     def _save_checkpoint(self) -> None:
         tensors = self.network.state_dict() | self._moments()
-        loading.save_tensors(self.job.checkpoint, tensors, self.card, fingerprint=self.fingerprint)
+        with exclusive(self.device):
+            loading.save_tensors(self.job.checkpoint, tensors, self.card, fingerprint=self.fingerprint)
 
     @property
     def done(self) -> float:
         return self.card.steps / self.job.steps if self.job.steps else self.card.minutes / self.job.minutes
 
     def run(self) -> Card:
-        job = self.job
         try:
             self._learn()
-        except Cancelled:
+            self._save_weights()
+        except (Cancelled, OSError):
             if self.card.steps:
                 self._save_checkpoint()
             raise
-        weights = {
-            name: value.half() if value.is_floating_point() else value
-            for name, value in self.network.state_dict().items()
-        }
-        loading.save_tensors(job.output, weights, self.card)
-        job.checkpoint.unlink(missing_ok=True)
+        delete(self.job.checkpoint)
         return self.card
+
+    def _save_weights(self) -> None:
+        with exclusive(self.device):
+            weights = {
+                name: value.half() if value.is_floating_point() else value
+                for name, value in self.network.state_dict().items()
+            }
+            loading.save_tensors(self.job.output, weights, self.card)
 
     def _learn(self) -> None:
         job, rng = self.job, np.random.default_rng([self.job.seed, self.card.steps])
-        exam, real = self._exam(), Pool(self.capacity // 2, self.device)
+        with exclusive(self.device):
+            exam, real, pool = self._exam(), Pool(self.capacity // 2, self.device), Pool(self.capacity, self.device)
         for stack in job.real_stacks:
             from napari_fpm.training.real import real_examples
 
             for examples in real_examples(stack, real.capacity // len(job.real_stacks), rng):
-                real.add(examples)
-        pool, shown = Pool(self.capacity, self.device), 0.0
-        saved, examined = time.monotonic(), -1.0
+                with exclusive(self.device):
+                    real.add(examples)
+        shown, saved, examined = 0.0, time.monotonic(), -1.0
         while self.done < 1:
-            started = time.monotonic()
-            # Until the pool has filled, each example would otherwise be seen many times over.
-            shown += self.batch / (self.task.uses if len(pool) > self.capacity // 8 else 1)
-            while pool.added < shown:
-                self._add_scene(pool, rng)
-            borrowed = rng.binomial(self.batch, REAL_SHARE) if len(real) else 0
-            batch = pool.draw(self.batch - borrowed, rng)
-            loss = self._step(joined([batch, real.draw(borrowed, rng)]) if borrowed else batch, rng)
-            minutes = self.card.minutes + (time.monotonic() - started) / 60
-            self.card = self.card.replace(steps=self.card.steps + 1, minutes=minutes)
-            validation = None
-            if self.done >= min(examined + 0.05, 1):
-                validation, examined = self._validate(exam), self.done
+            with exclusive(self.device):
+                started = time.monotonic()
+                # Until the pool has filled, each example would otherwise be seen many times over.
+                shown += self.batch / (self.task.uses if len(pool) > self.capacity // 8 else 1)
+                while pool.added < shown:
+                    self._add_scene(pool, rng)
+                borrowed = rng.binomial(self.batch, REAL_SHARE) if len(real) else 0
+                batch = pool.draw(self.batch - borrowed, rng)
+                loss = self._step(joined([batch, real.draw(borrowed, rng)]) if borrowed else batch, rng)
+                minutes = self.card.minutes + (time.monotonic() - started) / 60
+                self.card = self.card.replace(steps=self.card.steps + 1, minutes=minutes)
+                validation = None
+                if self.done >= min(examined + 0.05, 1):
+                    validation, examined = self._validate(exam), self.done
             report(Trained(self.card.steps, loss, validation))
             remaining = 60 * minutes * (1 - min(self.done, 1)) / self.done
             report(Progress("Training", int(1000 * min(self.done, 1)), 1000, remaining))
