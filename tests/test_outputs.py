@@ -4,15 +4,24 @@ import errno
 import os
 import string
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from fpm_helpers import QUICK, cells, stack_of
 
-from napari_fpm import FpmError
+from napari_fpm import FpmError, pipeline, reconstruct
 from napari_fpm.core import files
 from napari_fpm.io.outputs import TABLES, check_target, save_csv
+from napari_fpm.job import Job
+from napari_fpm.mosaic.checkpoints import Checkpoints
+from napari_fpm.mosaic.solver import TileSolver
+from napari_fpm.networks.weight_files import read_card
+from napari_fpm.progress import Note
 from napari_fpm.runs.workspace import is_unfinished, open_workspace
+from napari_fpm.training import loop
+from napari_fpm.training.job import TrainingJob
 
 
 @contextmanager
@@ -141,3 +150,48 @@ def test_a_folder_of_the_users_own_is_left_alone(tmp_path):
     with pytest.raises(FpmError, match="in the way"), open_workspace(tmp_path / "out.ome.tif", "", True):
         pass
     assert own.exists()
+
+
+@pytest.fixture(scope="module")
+def quick_job():
+    stack = stack_of(cells().frames)
+    calibration = reconstruct(stack, **QUICK).calibration
+    return Job((stack,), "epie", {"iterations": 2}, calibrations=(calibration,), threads=1, overwrite=True)
+
+
+def test_a_result_on_a_missing_drive_is_refused(quick_job, missing_drive, monkeypatch):
+    monkeypatch.setattr(Path, "resolve", Path.absolute)  # which would turn POSIX's second root into its first
+    with pytest.raises(FpmError, match="there is no drive"):
+        list(pipeline.run(replace(quick_job, output=missing_drive / "fpm" / "out.ome.tif")))
+
+
+def test_a_result_that_is_open_elsewhere_is_refused_before_solving(quick_job, tmp_path, monkeypatch):
+    job = replace(quick_job, output=tmp_path / "out.ome.tif")
+    list(pipeline.run(job))
+    monkeypatch.setattr(TileSolver, "__call__", lambda *_: pytest.fail("A tile was solved."))
+    with held_open(job.output), pytest.raises(FpmError, match=r"it is open in another program.*Close it"):
+        list(pipeline.run(job))
+    assert list(tmp_path.iterdir()) == [job.output]
+
+
+def test_a_result_that_is_opened_during_the_run_costs_no_tile(quick_job, tmp_path, monkeypatch):
+    job, save = replace(quick_job, output=tmp_path / "out.ome.tif"), Checkpoints.save
+    list(pipeline.run(job))
+    with ExitStack() as viewer, monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "save", lambda *tile: save(*tile) or viewer.enter_context(held_open(job.output)))
+        with pytest.raises(FpmError, match=r"it is open in another program.*Close it.*tiles are kept"):
+            list(pipeline.run(job))
+    assert Note("Continuing an unfinished run, with 1 tiles solved.") in list(pipeline.run(job))
+    assert list(tmp_path.iterdir()) == [job.output]
+
+
+def test_weights_that_are_opened_during_training_cost_no_step(tmp_path, monkeypatch):
+    (output := tmp_path / "own.safetensors").touch()
+    job, learn = TrainingJob("cdip", output, steps=1, threads=1, device="cpu", overwrite=True), loop._Trainer._learn
+    with ExitStack() as viewer, monkeypatch.context() as patch:
+        patch.setattr(loop._Trainer, "_exam", lambda _: [])
+        patch.setattr(loop._Trainer, "_validate", lambda *_: 1.0)
+        patch.setattr(loop._Trainer, "_learn", lambda self: learn(self) or viewer.enter_context(held_open(output)))
+        with pytest.raises(FpmError, match="it is open in another program"):
+            list(loop.train(job))
+    assert read_card(job.checkpoint, "cdip").steps == 1

@@ -11,6 +11,7 @@ import dask.array as da
 from pydantic import ValidationError
 
 from napari_fpm.core.errors import FpmError, refuse_existing
+from napari_fpm.core.files import check_writable, move
 from napari_fpm.io import ome_tiff, ome_zarr
 from napari_fpm.model.result import Record, Result
 
@@ -63,6 +64,11 @@ def save_result(result: Result, path: str | Path, overwrite: bool = False) -> No
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     format_of(path)
+    check_writable(path)
+    _refuse_taken(path, overwrite, inputs)
+
+
+def _refuse_taken(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     _put_back(path)
     for source in (source.resolve() for source in inputs):
         if source.is_relative_to(path) or (path.exists() and source.exists() and path.samefile(source)):
@@ -74,14 +80,14 @@ def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> No
 
 def publish(draft: Path, path: Path, overwrite: bool) -> None:
     """Give a finished draft its name. An old result goes only once the new one is whole."""
-    check_output(path, overwrite)
+    _refuse_taken(path, overwrite)
     # No rename replaces a folder, so the old one waits beside its name, where `_put_back` finds it after a kill.
     aside, rubbish = _aside(path), draft.with_name("replaced")
     _discard(aside, rubbish)
     try:
         if path.is_dir():
             path.rename(aside)
-        draft.replace(path)
+        move(draft, path)
     finally:
         _put_back(path)
     with suppress(OSError):  # The new result is in place, and the next overwrite tries again.
