@@ -10,8 +10,10 @@ from fpm_helpers import result_of
 from PIL import Image
 from typer.testing import CliRunner
 
-from napari_fpm import export, open_result, save_result
+from napari_fpm import FpmError, export, open_result, save_cells, save_result
 from napari_fpm.cli import app
+from napari_fpm.comparison.export import save_figure
+from napari_fpm.exporting import imagej
 from napari_fpm.io.channels import without_colour
 
 WAVELENGTHS_UM = 0.63, 0.53, 0.47
@@ -96,3 +98,52 @@ def test_the_command_replaces_a_picture_only_when_asked_and_a_result_never(tmp_p
 )
 def test_a_colour_result_is_not_named_after_one_colour(name, shared):
     assert without_colour(name, "red") == shared
+
+
+def test_a_plain_tif_is_an_imagej_hyperstack_with_its_scale(result, tmp_path):
+    export(result, tmp_path / "rad.tif", "phase")
+    export(result, tmp_path / "slide.tiff")
+    with tifffile.TiffFile(tmp_path / "rad.tif") as tiff:
+        page, about = tiff.pages.first, tiff.imagej_metadata
+        assert (page.is_tiled, page.compression, page.resolution) == (False, 1, (2, 2))
+        assert (about["unit"], about["frames"], about["channels"]) == ("um", 2, 3)
+        assert about["Labels"][4] == "phase (rad) green"
+        np.testing.assert_array_equal(tiff.asarray(), result.phase)
+    np.testing.assert_allclose(tifffile.imread(tmp_path / "slide.tiff")[1], SEEN, atol=0.51)
+
+
+def test_a_plain_tif_too_large_for_imagej_is_a_pyramid_and_says_so(result, tmp_path, monkeypatch):
+    monkeypatch.setattr(imagej, "LARGEST_BYTES", 1000)
+    assert "Bio-Formats" in export(result, tmp_path / "rad.tif", "phase")
+    assert tifffile.imread(tmp_path / "rad.tif", level=1).shape == (2, 3, 550, 15)
+
+
+def test_a_mosaics_png_spans_the_cells_of_its_finest_level(tmp_path):
+    phase = np.zeros((40, 2100), np.float32)
+    phase[1::4, 1::4] = np.linspace(1, 2, 10 * 525).reshape(10, 525)  # the coarser levels have none of these
+    phase[:, :1024], phase[0, -1] = np.nan, 99
+    about = export(result_of(1, phase), tmp_path / "p.png", "phase")
+    assert f"from 0 at 0 to {np.nanpercentile(phase, 99.9):.3g} at 255" in about
+
+
+def test_no_output_replaces_raw_data_even_when_asked(result, tmp_path):
+    tifffile.imwrite(tmp_path / "stack.ome.tif", np.ones((9, 8, 8), np.uint16))
+    tifffile.imwrite(tmp_path / "frame.tif", np.ones((8, 8), np.uint16))
+    Image.new("L", (8, 8)).save(tmp_path / "frame.png")
+    (tmp_path / "leds.csv").write_text("x_mm,y_mm\n0,0\n4,0\n")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for name in "stack.ome.tif", "frame.tif", "frame.png":
+        with pytest.raises(FpmError, match="may hold raw data"):
+            export(result, tmp_path / name, overwrite=True)
+    with pytest.raises(FpmError, match="may hold raw data"):
+        save_figure(None, None, tmp_path / "frame.png", overwrite=True)
+    with pytest.raises(FpmError, match="is an LED table"):
+        save_cells({"label": np.ones(1)}, tmp_path / "leds.csv", overwrite=True)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["p.png", "p.tif", "p.ome.tif"])
+def test_an_export_replaces_an_earlier_one(tmp_path, name):
+    for intensity in 1.1, 0:
+        export(result_of(intensity, RAMP[:20]), tmp_path / name, overwrite=True)
+    assert not np.asarray(Image.open(tmp_path / name)).any()

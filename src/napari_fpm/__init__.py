@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "Analysis": "model.analysis",
     "FpmError": "core.errors",
     "Result": "model.result",
     "Setup": "model.setup",
@@ -22,6 +23,7 @@ _HOMES = {
     "open_stack": "io.stacks",
     "open_stacks": "io.stacks",
     "reconstruct": "api",
+    "save_analysis": "io.results",
     "save_cells": "measuring.cells",
     "save_result": "io.results",
     "save_setup": "io.setup_file",

@@ -48,6 +48,10 @@ class Job:
         return self.stacks[0].frames.shape[1:]
 
     @property
+    def raw_files(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(stack.path.resolve() for stack in self.stacks if stack.path))
+
+    @property
     def area(self) -> Region:
         return Region(*self.region) if self.region else Region(0, 0, *self.frame_shape)
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from napari_fpm.calibration.decode import decode
 from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.core.engine import Engine, default_threads, open_engine, torch_threads
 from napari_fpm.core.errors import FpmError
-from napari_fpm.io import ome_tiff, ome_zarr, results
+from napari_fpm.io import results
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
 from napari_fpm.methods.devices import pick_device
@@ -25,7 +26,7 @@ from napari_fpm.model import geometry
 from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.events import Calibrated, Planned
-from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result
+from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result, digest_of
 from napari_fpm.mosaic.assemble import Solved, assemble
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.depths import by_slice, depth_record
@@ -142,6 +143,8 @@ class _Run:
             raise failures[0]
         record = Record(
             software=SOFTWARE,
+            made=datetime.now(UTC).replace(microsecond=0),
+            frames_digest=digest_of(job.stacks[0]),
             stack_name=job.stacks[0].name,
             frame_shape=job.frame_shape,
             method=choice.method,
@@ -254,13 +257,6 @@ class _Run:
     def _deliver(self, store: Path, levels: list[Any], record: Record) -> Result:
         output = self.job.output
         if output is None:
-            return Result([level[...] for level in levels], record)
+            return Result([level[...] for level in levels], record, raw_files=self.job.raw_files)
         report(Progress("Saving"))
-        if results.format_of(output) is ome_tiff:
-            draft = self.workspace / "result.ome.tif"
-            ome_tiff.write(draft, levels, record)
-        else:
-            draft = store
-            ome_zarr.describe(store, record)
-        results.publish(draft, output, self.job.overwrite)
-        return results.open_result(output)
+        return results.deliver(Result(levels, record, raw_files=self.job.raw_files), store, output, self.job.overwrite)

@@ -9,10 +9,12 @@ import typer
 from napari_fpm.cli import arguments
 from napari_fpm.cli.console import console, follow, warn
 
+OUTPUT_HELP = "PICTURE.png; PICTURE.tif for ImageJ; PICTURE.ome.tif, or CELLS.geojson of a saved analysis, for QuPath."
+
 
 def export(
     result: arguments.SavedResult,
-    output: Annotated[Path, typer.Option("--output", "-o", help="PICTURE.png, or PICTURE.ome.tif for a pyramid.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help=OUTPUT_HELP)],
     phase: Annotated[bool, typer.Option("--phase", help="The phase in radians, instead of the intensity.")] = False,
     nm: Annotated[bool, typer.Option("--nm", help="The phase as optical path in nm.")] = False,
     colour: Annotated[str | None, typer.Option(help="Only this colour, in gray.")] = None,
@@ -21,7 +23,7 @@ def export(
     limits: Annotated[str | None, typer.Option(help="The values of black and of white, as -0.5:2.")] = None,
     overwrite: arguments.Overwrite = False,
 ) -> None:
-    """Write a result as a picture: 8-bit colour or gray as through an eyepiece, or its phase."""
+    """Write a result's intensity as through an eyepiece, its phase, or its cells' outlines, for other programs."""
     from napari_fpm.exporting import export as pictures
     from napari_fpm.io.results import open_result
     from napari_fpm.progress import watch

@@ -1,19 +1,22 @@
-"""A result as a PNG, or as a pyramidal OME-TIFF for QuPath and Fiji."""
+"""A result as a PNG, a TIFF for ImageJ, or a pyramidal OME-TIFF for QuPath."""
 
 from collections.abc import Iterator, Sequence
+from math import prod
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.exporting import png
+from napari_fpm.exporting import imagej, png
 from napari_fpm.exporting.eyepiece import GAMMA, WHITE, as_seen, stretched
+from napari_fpm.exporting.geojson import OUTLINES, export_outlines
 from napari_fpm.exporting.rendering import Rendering, Tone
 from napari_fpm.io import ome_tiff
 from napari_fpm.io.channels import GRAY, Channel, channels_of, colour_number, name_of, nm_per_rad
-from napari_fpm.io.ome_zarr import CHUNK
+from napari_fpm.io.inputs import EXPORTER
 from napari_fpm.io.outputs import check_target, writing
+from napari_fpm.io.pyramids import CHUNK, chunks_of
 from napari_fpm.io.results import is_result
 from napari_fpm.model.result import Plane, Result
 from napari_fpm.progress import Progress, report
@@ -21,6 +24,7 @@ from napari_fpm.progress import Progress, report
 PICTURES = ".png", ".ome.tif", ".ome.tiff", ".tif", ".tiff"
 Quantity = Literal["intensity", "phase", "opd"]
 UNITS = {"intensity": "intensity (clear = 1)", "phase": "phase (rad)", "opd": "optical path (nm)"}
+OUTLIERS = 0.001  # of the phase's pixels at either end, that a PNG's own limits leave out
 
 
 def export(
@@ -39,7 +43,8 @@ def export(
     Parameters
     ----------
     path, overwrite
-        A .png or an .ome.tif, and whether it may replace a file. It never replaces a result.
+        A .png, a .tif for ImageJ or an .ome.tif for QuPath, and whether it may replace an earlier export. A .geojson
+        takes the outlines of `result.analysis`, and none of the options below.
     quantity
         "intensity" is 8-bit RGB or gray, as through an eyepiece. "phase" is in radians and "opd" in nm: float32 in a
         TIFF, and 8-bit gray between `limits` in a PNG.
@@ -52,9 +57,13 @@ def export(
     Returns
     -------
     str
-        What the picture's values mean. The file holds this as its description.
+        What the picture's values mean, which the file holds as its description.
     """
     path, layout = Path(path), result.layout
+    if path.suffix.lower() == OUTLINES:
+        if quantity != "intensity" or (colour, time, depth, limits) != (None,) * 4:
+            raise FpmError("Outlines are exported for every plane, and take no option of a picture. Leave those out.")
+        return export_outlines(result, path, overwrite)
     _check(path, quantity, limits, overwrite)
     is_png, is_phase = path.suffix.lower() == ".png", quantity != "intensity"
     times = _chosen("time", time, layout.times, 0 if is_png else None)
@@ -72,14 +81,23 @@ def export(
         for level in result.levels
     ]
     about = f"{UNITS[quantity].capitalize()}, {_coding(is_phase, limits)}. Pixels of {layout.pixel_um:.4g} µm."
+    is_plain = not (is_png or path.stem.lower().endswith(".ome"))
+    is_small = prod(levels[0].shape) * np.dtype(levels[0].dtype).itemsize <= imagej.LARGEST_BYTES
+    channels = _channels(result, quantity, colours)
+    report(Progress("Exporting"))
     with writing(path) as file:
         if is_png:
             png.write(file, _bands(levels[0]), levels[0].picture_shape, layout.pixel_um, about)
+        elif is_plain and is_small:
+            imagej.write(file, levels[0], [channel.name for channel in channels], about)
         else:
-            metadata = {"Name": name_of(result.record), "Description": about}
-            channels = {} if rgb else {"Channel": ome_tiff.channel_metadata(_channels(result, quantity, colours))}
-            report(Progress("Exporting"))
-            ome_tiff.write_pyramid(file, levels, levels[0].axes, layout, metadata | channels)
+            metadata: dict[str, Any] = {"Name": name_of(result.record), "Description": about}
+            if not rgb:
+                metadata["Channel"] = ome_tiff.channel_metadata(channels)
+            image = ome_tiff.Image(levels, levels[0].axes, np.dtype(levels[0].dtype), metadata)
+            ome_tiff.write_pyramids(file, [image], layout, EXPORTER)
+    if is_plain and not is_small:
+        return f"{about} At this size it is a pyramidal OME-TIFF, which ImageJ opens only through Bio-Formats."
     return about
 
 
@@ -90,7 +108,7 @@ def _check(path: Path, quantity: str, limits: tuple[float, float] | None, overwr
         raise FpmError(f"Black ({limits[0]:g}) must be a lower value than white ({limits[1]:g}).")
     if is_result(path):
         raise FpmError(f"{path} is a result, which a picture will not replace. Choose another name.")
-    check_target(path, PICTURES, overwrite)
+    check_target(path, (*PICTURES, OUTLINES), overwrite)
 
 
 def _chosen(axis: str, wanted: int | None, count: int, default: int | None) -> Sequence[int]:
@@ -102,9 +120,25 @@ def _chosen(axis: str, wanted: int | None, count: int, default: int | None) -> S
 
 
 def _spanning(result: Result, plane: Plane, factor: float) -> tuple[float, float]:
-    """Limits that leave out the phase's outliers, in as many digits as the description gives."""
-    overview = np.nan_to_num(np.asarray(result.levels[-1][result.layout.index(plane, 1)]))
-    low, high = (float(f"{value:.3g}") for value in np.percentile(factor * overview, (0.1, 99.9)))
+    """Limits that leave out the phase's outliers, in as many digits as the description gives.
+
+    They are those of the finest level, since the coarser ones flatten small cells.
+    """
+    finest, index = result.levels[0], result.layout.index(plane, 1)
+    blocks, most = chunks_of(finest), int(OUTLIERS * prod(finest.shape[-2:])) + 1
+    ends, count = np.empty(0, np.float32), 0
+    for done, block in enumerate(blocks):
+        report(Progress("Finding the limits", done, len(blocks)))
+        values = np.asarray(finest[*index, *block.slices])
+        values = values[np.isfinite(values)]
+        ends, count = np.concatenate([ends, values]), count + len(values)
+        if len(ends) > 2 * most:
+            ends.partition([most, len(ends) - most])
+            ends = np.concatenate([ends[:most], ends[-most:]])
+    if not count:
+        return 0, 1
+    rank = int(OUTLIERS * count)
+    low, high = (float(f"{factor * value:.3g}") for value in np.sort(ends)[[rank, -1 - rank]])
     return low, high if high > low else low + 1
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_fpm.io.ome_zarr import CHUNK
+from napari_fpm.io.pyramids import CHUNK
 from napari_fpm.model.result import Layout, Plane
 from napari_fpm.model.stack import COLOURS
 

@@ -48,8 +48,14 @@ def channels_of(record: Record) -> list[Channel]:
 
 def name_of(record: Record) -> str:
     """The record names the first colour's stack, which must not stand for all."""
-    colours = record.layout.colours
-    return without_colour(record.stack_name, colours[0]) if colours else record.stack_name
+    name, colours = plain_text(record.stack_name), record.layout.colours
+    return without_colour(name, colours[0]) if colours else name
+
+
+def plain_text(name: str) -> str:
+    """What XML and UTF-8 can hold. A file name's bytes that are not UTF-8 are taken as Latin-1."""
+    name = re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), name)
+    return re.sub("[\0-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", "_", name)
 
 
 def without_colour(name: str, colour: str) -> str:

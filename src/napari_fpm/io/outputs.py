@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from napari_fpm.core.errors import FpmError, refuse_existing
 from napari_fpm.core.files import atomically, check_writable, delete, draft_name, writing_errors
+from napari_fpm.io.inputs import refuse_input
 
 TABLES = (".csv",)
 
@@ -17,6 +18,7 @@ def check_target(path: Path, endings: Sequence[str], overwrite: bool) -> None:
     if not path.name.lower().endswith(tuple(endings)):
         raise FpmError(f"Cannot tell the format of {path.name}. End its name in {' or '.join(endings)}.")
     check_writable(path)
+    refuse_input(path)
     refuse_existing(path, overwrite)
 
 

@@ -1,19 +1,24 @@
 """Opening and saving results, and the rules that keep an existing file safe."""
 
 import shutil
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import ModuleType
 
-import dask.array as da
-from pydantic import ValidationError
+import numpy as np
 
-from napari_fpm.core.errors import FpmError, refuse_existing
+from napari_fpm.core.errors import OVERWRITE, FpmError, refuse_existing
 from napari_fpm.core.files import check_writable, move
 from napari_fpm.io import ome_tiff, ome_zarr
-from napari_fpm.model.result import Record, Result
+from napari_fpm.io.failures import reading
+from napari_fpm.io.outputs import drafting
+from napari_fpm.io.pyramids import is_stored
+from napari_fpm.io.records import restored_record, stored_record
+from napari_fpm.model.analysis import Analysis
+from napari_fpm.model.result import Layout, Result
 
 
 def format_of(path: Path) -> ModuleType:
@@ -36,30 +41,89 @@ def open_result(path: str | Path) -> Result:
     path = Path(path).resolve()
     if not is_result(path):
         raise FpmError(f"{path} is not a finished napari-fpm result. Give the .ome.tif or .ome.zarr that a run wrote.")
-    stored = format_of(path).read_record(path)
+    with reading(path):
+        record, raw_files = restored_record(format_of(path).read_record(path), path)
+        levels = format_of(path).read_levels(path, record)
+    return Result(levels, record, path, analysis=_analysis_in(path, record.layout), raw_files=raw_files)
+
+
+def _analysis_in(path: Path, layout: Layout) -> Analysis | None:
+    """One that is damaged must not cost the result."""
     try:
-        record = Record(**stored)
-    except ValidationError as error:
-        raise FpmError(
-            f"{path.name} was written by {stored.get('software')}, in a form that this version cannot read. "
-            "Upgrade napari-fpm."
-        ) from error
-    return Result(format_of(path).read_levels(path, record.layout), record, path)
+        with reading(path):
+            return format_of(path).read_analysis(path, layout) if _has_analysis(path) else None
+    except FpmError as error:
+        warnings.warn(f"The result opens without its analysis. {error}", stacklevel=3)
+        return None
+
+
+def _has_analysis(path: Path) -> bool:
+    _put_back(path / ome_zarr.ANALYSIS)
+    return format_of(path).has_analysis(path)
 
 
 def save_result(result: Result, path: str | Path, overwrite: bool = False) -> None:
+    """With its analysis, if it has one. It may be saved over the file that it is read from."""
     path = Path(path).resolve()
-    check_output(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".partial", path.name + ".", path.parent) as folder:
-        draft = Path(folder) / path.name
-        if format_of(path) is ome_tiff:
-            ome_tiff.write(draft, result.levels, result.record)
-        else:
-            for level, array in zip(result.levels, ome_zarr.create_levels(draft, result.layout), strict=True):
-                da.store(da.asarray(level).rechunk(array.chunks), array, lock=False)  # type: ignore[arg-type]
-            ome_zarr.describe(draft, result.record)
+    check_output(path, overwrite, result.raw_files)
+    with drafting(path) as draft:
+        format_of(path).write(draft, result, stored_record(result, path))
         publish(draft, path, overwrite)
+    if result.path == path:
+        _read_from(open_result(path), result, result.analysis)
+
+
+def deliver(result: Result, store: Path, path: Path, overwrite: bool) -> Result:
+    """Save a run's result, whose levels lie in a scratch `store` that a Zarr can simply become."""
+    if format_of(path) is ome_tiff:
+        draft = store.with_suffix(".tif")
+        ome_tiff.write(draft, result, stored_record(result, path))
+    else:
+        draft = store
+        ome_zarr.describe(store, result.record, stored_record(result, path))
+    publish(draft, path, overwrite)
+    return replace(result, levels=open_result(path).levels, path=path)
+
+
+def save_analysis(result: Result, analysis: Analysis, overwrite: bool = False) -> Result:
+    """Keep an analysis in the file that `result` was opened from, and return the result with it.
+
+    A Zarr gains labels, and a TIFF is written anew. Either way the old one stays whole until the new one is.
+    `overwrite` lets it replace an earlier analysis.
+    """
+    path = check_analysis_output(result, overwrite)
+    if format_of(path) is ome_tiff:
+        save_result(replace(result, analysis=analysis), path, overwrite=True)
+        return open_result(path)
+    with drafting(path) as draft:
+        ome_zarr.write_analysis(draft, analysis, result.layout)
+        (path / ome_zarr.ANALYSIS).parent.mkdir(exist_ok=True)
+        _swap(draft, path / ome_zarr.ANALYSIS)
+        ome_zarr.list_analysis(path)
+    _read_from(saved := open_result(path), result, analysis)
+    return saved
+
+
+def check_analysis_output(result: Result, overwrite: bool) -> Path:
+    """The file that `save_analysis` would write into."""
+    path, finest = result.path, result.levels[0]
+    if not (path and is_stored(finest) and open_result(path).layout == result.layout):
+        raise FpmError(
+            "An analysis is kept only with the result that it describes, and this one is not saved as it is now. "
+            "Save the result first."
+        )
+    np.asarray(finest[(0,) * finest.ndim])  # refused if another result has taken the file
+    if _has_analysis(path) and not overwrite:
+        raise FpmError(f"{path} holds an analysis already.", OVERWRITE)
+    check_writable(path)
+    return path
+
+
+def _read_from(saved: Result, result: Result, analysis: Analysis | None) -> None:
+    """The file that they may have read from is gone, and the new one holds just their values."""
+    result.levels[:] = saved.levels
+    if analysis and saved.analysis and is_stored(analysis.labels):
+        object.__setattr__(analysis, "labels", saved.analysis.labels)
 
 
 def check_output(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -81,6 +145,10 @@ def _refuse_taken(path: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> N
 def publish(draft: Path, path: Path, overwrite: bool) -> None:
     """Give a finished draft its name. An old result goes only once the new one is whole."""
     _refuse_taken(path, overwrite)
+    _swap(draft, path)
+
+
+def _swap(draft: Path, path: Path) -> None:
     # No rename replaces a folder, so the old one waits beside its name, where `_put_back` finds it after a kill.
     aside, rubbish = _aside(path), draft.with_name("replaced")
     _discard(aside, rubbish)

@@ -12,6 +12,7 @@ from typing import Any, Final, Literal, NamedTuple, Self
 import dask.array as da
 import numpy as np
 
+from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.model.analysis import Analysis
 from napari_fpm.model.calibration import Calibration
@@ -166,8 +167,11 @@ def digest_of(stack: Stack) -> str:
     count, whole = len(stack.frames), Region(0, 0, *stack.frames.shape[1:])
     window = whole.around(whole.center, (DIGESTED_PX, DIGESTED_PX))
     digest = hashlib.sha256(repr((count, *whole.shape)).encode())
-    for frame in 0, count // 2:  # one of the two is bright in every usual order
-        digest.update(np.asarray(stack.frames[frame, *window.slices]).astype("<f4").tobytes())
+    try:
+        for frame in 0, count // 2:  # one of the two is bright in every usual order
+            digest.update(np.asarray(stack.frames[frame, *window.slices]).astype("<f4").tobytes())
+    except FpmError:  # an unreadable first time point must not cost the others
+        return ""
     return digest.hexdigest()
 
 
