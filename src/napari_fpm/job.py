@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_fpm.calibration.mismatch import other_board, other_optics
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.stacks import require_setup
@@ -105,13 +106,26 @@ class Job:
             raise FpmError("The number of threads must be at least 1.")
         if self.scheduler and not self.output:
             raise FpmError("A cluster needs an output file, on a disk that all its workers see.")
-        setups = [require_setup(stack) for stack in self.series[0]]
-        if self.calibrations and (
-            len(setups) != len(self.calibrations) or not all(map(_serves, self.calibrations, setups))
-        ):
+        self._check_one_microscope()
+
+    def _check_one_microscope(self) -> None:
+        """A calibration, and a series' first time point, lend their board and their optics to the other frames."""
+        by_colour = [[require_setup(stack) for stack in stacks] for stacks in zip(*self.series, strict=True)]
+        if self.calibrations and len(self.calibrations) != len(by_colour):
             raise FpmError(
-                "The calibration is for another microscope or other colours than these frames. Calibrate them afresh."
+                f"There are {len(self.calibrations)} calibrations for {len(by_colour)} colours. "
+                "Give one for each colour, from red to blue."
             )
+        for found, setups in zip(self.calibrations, by_colour, strict=False):
+            for setup in dict.fromkeys(setups):
+                _check_serves(found, setup)
+        for first, *later in by_colour:
+            for setup in dict.fromkeys(later):
+                lines = other_optics(setup, [first]) + (other_board(setup, [first]) if self.calibrate else [])
+                if lines:
+                    raise FpmError(
+                        f"A later time point has another microscope than the first: {'; '.join(lines)}. Run them apart."
+                    )
 
     def _check_optics(self, optics: Microscope) -> None:
         if optics.resolution_px > min(WIDEST_RESOLUTION_PX, min(self.area.shape) / 2):
@@ -132,12 +146,16 @@ class Job:
             )
 
 
-def _serves(found: Calibration, setup: Setup) -> bool:
-    """Other LEDs, such as a few of a dense board's, can take it only under the same optics."""
-    optics = [
-        (one.wavelength_um, one.objective_na, one.pixel_um) for one in (found.stated.microscope, setup.microscope)
-    ]
-    return found.setup.frame_count == setup.frame_count or (optics[0] == optics[1] and found.checked)
+def _check_serves(found: Calibration, setup: Setup) -> None:
+    known = found.stated, found.setup  # the frames may come with the calibrated setup
+    if lines := other_optics(setup, known) + other_board(setup, known):
+        raise FpmError(
+            f"The calibration is for another microscope. For these frames {'; '.join(lines)}. Calibrate them afresh."
+        )
+    if not found.checked and found.setup.frame_count != setup.frame_count:
+        raise FpmError(
+            "The calibration took its board as stated, so it tells nothing of other LEDs. Calibrate these afresh."
+        )
 
 
 def depth_range(first_um: float, last_um: float, step_um: float) -> tuple[float, ...]:

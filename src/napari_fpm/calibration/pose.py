@@ -73,6 +73,8 @@ def with_instrument(stated: Setup, instrument: Calibration, frames: Frames) -> S
     listed, found = instrument.stated, instrument.setup
     if stated.frame_count == found.frame_count:
         return found.replace(frames=frames)
+    if _among(stated, found) and not _among(stated, listed):  # they come from the calibrated setup
+        return stated.replace(microscope=found.microscope, frames=frames)
     move = move_between(listed, found)
     off = illumination_na(found) - illumination_na(moved(listed, move))
     if np.abs(off).max() > 0.25 * found.microscope.objective_na:
@@ -84,6 +86,10 @@ def with_instrument(stated: Setup, instrument: Calibration, frames: Frames) -> S
     apart, same = KDTree(illumination_na(listed)).query(illumination_na(stated))
     corrections = (off[same] * (apart < 1e-3)[:, None]).round(6) + (setup.illumination.corrections_na or 0.0)
     return setup.with_illumination(corrections_na=corrections.tolist()) if found.illumination.corrections_na else setup
+
+
+def _among(some: Setup, board: Setup) -> bool:
+    return bool(KDTree(illumination_na(board)).query(illumination_na(some))[0].max() < 1e-4)
 
 
 def motions(setup: Setup, point_um: np.ndarray) -> np.ndarray:
