@@ -89,11 +89,15 @@ def test_each_pixel_of_the_window_is_in_one_half():
     np.testing.assert_array_equal(np.fmax(first, second)[:, *window.slices], frames[:, *window.slices])
 
 
-def test_it_is_withheld_for_learned_methods_and_other_stacks():
+def test_it_is_withheld_for_learned_methods_thick_results_and_other_stacks():
     stack = Stack(da.from_array(simulate(board(3), specimens.tissue, (24, 24)).frames), board(3))
     result = reconstruct(stack, "epie", calibrate=False, threads=1, iterations=1)
     for changes in {"method": "dmftn"}, {"method": "cdip-o"}, {"method": "gradient", "options": {"start": "cdip-l"}}:
         with pytest.raises(FpmError, match="withheld"):
             half_correlation(replace(result, record=result.record.replace(**changes)), stack, result.layout.region)
+    residual = result.residual.replace(by_tile=[tile.replace(sliced=True) for tile in result.residual.by_tile])
+    thick = result.record.replace(planes=[result.record.planes[0].replace(residual=residual)])
+    with pytest.raises(FpmError, match=r"withheld.*slices"):
+        half_correlation(replace(result, record=thick), stack, result.layout.region)
     with pytest.raises(FpmError, match="needs the stack"):
         half_correlation(result, replace(stack, name="other"), result.layout.region)

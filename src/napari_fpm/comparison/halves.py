@@ -46,6 +46,8 @@ def half_correlation(result: Result, stack: Stack | None, region: Region, templa
     calibration, setup = plane.calibration, plane.calibration.setup
     if is_learned(record):
         raise FpmError("FRC withheld: a learned prior would make the halves agree.")
+    if any(tile.sliced for tile in plane.residual.by_tile):
+        raise FpmError("FRC withheld: its halves would be solved as one plane, and this result was solved in slices.")
     if not stack or (stack.name, *stack.frames.shape) != (record.stack_name, setup.frame_count, *record.frame_shape):
         raise FpmError(f"FRC needs the stack {record.stack_name}.")
     window = region.around(region.center, (WINDOW_PX, WINDOW_PX))
