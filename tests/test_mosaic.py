@@ -2,6 +2,7 @@
 
 import errno
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -199,17 +200,16 @@ def test_other_work_is_never_overwritten_or_mixed_in(job, stack, fast):
         list(pipeline.run(replace(job, output=stack.path, overwrite=True)))
 
 
-def test_a_failed_tile_is_reported_by_position(job, monkeypatch):
+def test_a_failed_tile_is_reported_by_position(job, monkeypatch, caplog):
     solve = TileSolver._solve
 
     def failing(self, batch):
         return 1 / 0 if batch[0][:2] == (0, 0) else solve(self, batch)
 
     monkeypatch.setattr(TileSolver, "_solve", failing)
-    with pytest.raises(FpmError, match=r"1 of 6 tiles failed: rows 0:\d+, columns 0:\d+") as caught:
-        list(pipeline.run(job))
-    assert "in failing" in caught.value.__notes__[0]
-    assert "frames" not in str(caught.value)
+    *_, result = pipeline.run(job)
+    assert re.search(r"1 of 6 tiles \(rows 0:\d+, columns 0:\d+\).*ZeroDivisionError", result.record.warnings[0])
+    assert "in failing" in caplog.text
 
 
 def test_mps_is_driven_by_one_thread(job, monkeypatch):

@@ -1,5 +1,7 @@
 """Phase as it stands can be measured with: glass is at zero, and the sign is right."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from fpm_helpers import SETUP, on_glass, phase_error, stack_of
@@ -7,8 +9,12 @@ from scipy import ndimage
 
 from napari_fpm import open_result, reconstruct
 from napari_fpm.calibration.glass import in_picture
+from napari_fpm.model.calibration import UNSETTLED_TURN
+from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import LedTable
+from napari_fpm.networks.slots import sparse_rings
+from napari_fpm.quality.caveats import warnings_by_plane
 from napari_fpm.simulation.specimens import texture
 
 # Plane waves, which say nothing of the sign.
@@ -64,6 +70,7 @@ def test_every_description_of_the_board_gives_the_same_phase(rotation_deg, mirro
     assert phase_error(reconstruct(stack_of(simulation.frames, stated), threads=1), simulation.truth) < 0.05
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 def test_where_the_wave_is_silent_bubbles_are_put_above_the_glass_unless_the_sign_is_known():
     bubbles = on_glass(FAR_BOARD, height_rad=-1)
     guessed = reconstruct(stack_of(bubbles.frames, FAR_BOARD))
@@ -79,6 +86,44 @@ def test_where_the_wave_is_silent_bubbles_are_put_above_the_glass_unless_the_sig
         assert phase_error(result, bubbles.truth) < 0.05
 
 
-def test_a_sign_that_nothing_shows_is_admitted():
-    result = reconstruct(stack_of(on_glass(FAR_BOARD, height_rad=0.02, radius_um=3).frames, FAR_BOARD), iterations=2)
+FAINT = {"height_rad": 0.02, "radius_um": 3}
+TURNED = FAR_BOARD.with_illumination(rotation_deg=180)
+
+
+def series_of(setup, *specimens):
+    stacks = [stack_of(on_glass(FAR_BOARD, **specimen).frames, setup) for specimen in specimens]
+    return [replace(stack, time_index=n) for n, stack in enumerate(stacks)]
+
+
+def open_signs(result):
+    return [UNSETTLED_TURN in lines for lines in warnings_by_plane(result.record).values()]
+
+
+def test_a_sign_that_nothing_shows_is_a_warning():
+    with pytest.warns(UserWarning, match="sign of the phase"):
+        result = reconstruct(series_of(FAR_BOARD, FAINT), iterations=2)
     assert "180°" in result.calibration.summary[-1]
+
+
+def test_a_faint_time_point_does_not_pass_on_its_open_sign():
+    with pytest.warns(UserWarning, match="Time point 0: The sign"):
+        result = reconstruct(series_of(TURNED, FAINT, {}, FAINT), threads=1)
+    assert open_signs(result) == [True, False, False]
+    heights = [np.quantile(phase, 0.9) + np.quantile(phase, 0.1) for phase in result.phase]
+    assert heights[0] < 0 < heights[2]
+    assert heights[1] == pytest.approx(np.quantile(np.angle(on_glass(FAR_BOARD).truth), 0.9), rel=0.1)
+
+
+def test_a_later_time_point_vouches_for_a_faint_one_with_the_same_board():
+    assert open_signs(reconstruct(series_of(FAR_BOARD, FAINT, {}), "epie", threads=1)) == [False, False]
+
+
+@pytest.mark.filterwarnings("ignore:The sign")
+@pytest.mark.parametrize(("height_rad", "is_open"), [(1, False), (-1, True)])
+def test_under_sparse_frames_the_finished_picture_tells_the_sign(height_rad, is_open):
+    setup = SETUP.replace(illumination=LedTable(angles_na=(0.1 * sparse_rings()[:19] + (0.07, 0)).tolist()))
+    assert coverage(setup).sparse
+    simulation = on_glass(setup, (48, 48), height_rad=height_rad, radius_um=4, cover=0.1)
+    result = reconstruct(stack_of(simulation.frames, setup), "gradient", threads=1)
+    assert phase_error(result, simulation.truth) < 0.1
+    assert open_signs(result) == [is_open]

@@ -1,9 +1,8 @@
 """The one flow behind every front end: decode → calibrate → solve tiles → stitch → write."""
 
 import math
-import shutil
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -17,7 +16,8 @@ import torch
 from napari_fpm.calibration.decode import decode
 from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.core.engine import Engine, default_threads, open_engine, torch_threads
-from napari_fpm.core.errors import FpmError
+from napari_fpm.core.errors import FpmError, unexpected
+from napari_fpm.core.files import delete
 from napari_fpm.io import results
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
@@ -27,20 +27,22 @@ from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.events import Calibrated, Planned
 from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result, digest_of
-from napari_fpm.mosaic.assemble import Solved, assemble
+from napari_fpm.mosaic.assemble import Solved, assemble, levellings_of
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.depths import by_slice, depth_record
 from napari_fpm.mosaic.first_look import first_look
+from napari_fpm.mosaic.levelling import Levelling
 from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
 from napari_fpm.mosaic.solver import TileSolver
 from napari_fpm.networks.loading import trained_network
-from napari_fpm.progress import Event, Note, Outcome, Progress, report, watch
+from napari_fpm.progress import Cancelled, Event, Note, Outcome, Progress, report, watch
 from napari_fpm.quality.doubts import warnings_about
 from napari_fpm.quality.residual import summarize
 from napari_fpm.runs.calibrations import calibration_of
 from napari_fpm.runs.fingerprint import fingerprint
 from napari_fpm.runs.forecast import LARGEST_IN_MEMORY, Forecast, check_room, duration_text, forecast, learn
+from napari_fpm.runs.signs import with_signs
 from napari_fpm.runs.workspace import open_workspace, partial_folder
 
 Events = Generator[Event | Outcome, None, None]
@@ -91,18 +93,24 @@ def _explain_auto(job: Job, method: str, expected: Forecast) -> Note:
 def _started(job: Job) -> Iterator["_Run"]:
     device = job.device if job.scheduler else pick_device(job.device).type
     stamp = fingerprint(job) if job.output else ""
-    try:
-        with (
-            open_engine(job.threads or default_threads(), job.scheduler) as engine,
-            open_workspace(job.output, stamp, job.overwrite) as workspace,
-            torch_threads(1),
-        ):
-            yield _Run(job, workspace, engine, device, stamp, job.calibrations)
-    except OSError as error:
-        raise FpmError(
-            f"Cannot write {job.output or 'the scratch files'}: {error.strerror or error}. "
-            "Check the disk's space and permissions, then repeat the run: it continues where it stopped."
-        ) from error
+    with (
+        open_engine(job.threads or default_threads(), job.scheduler) as engine,
+        open_workspace(job.output, stamp, job.overwrite) as workspace,
+        torch_threads(1),
+    ):
+        yield _Run(job, workspace, engine, device, stamp, job.calibrations)
+
+
+def _with_glass(record: Record, levellings: Mapping[Plane, Levelling | None]) -> Record:
+    found = {plane: levelling.record for plane, levelling in levellings.items() if levelling}
+    return record.replace(planes=[entry.replace(glass=found.get(entry.plane)) for entry in record.planes])
+
+
+def _judged(record: Record, levellings: Mapping[Plane, Levelling | None], flat_glass: bool) -> Record:
+    """With its glass, the signs that this settles, and its warnings."""
+    above = [at for at, found in levellings.items() if found and found.glass.one_sided and found.glass.height_rad > 0]
+    planes = with_signs(_with_glass(record, levellings).planes, above)
+    return record.replace(planes=planes, warnings=(*record.warnings, *warnings_about(planes, flat_glass)))
 
 
 @dataclass
@@ -114,31 +122,32 @@ class _Run:
     fingerprint: str
     instrument: tuple[Calibration, ...]  # by colour: the calibrations that later time points take the microscope from
     solved: dict[Plane, Solved] = field(default_factory=dict)
+    failures: dict[int, FpmError] = field(default_factory=dict)  # by time point
     sliced: Calibration | None = None  # whose slices are kept, if any are
 
     def reconstruct(self, expected: Forecast, warning: str | None) -> Result:
         job, choice, layout = self.job, self.job.choice, expected.layout
         if choice.network and not job.scheduler:  # before the clock starts, since only the first run pays for it
             report(Progress("Loading the network"))
-            trained_network(choice.network, choice.weights, torch.device(self.device))
-        started, records, failures = time.monotonic(), list[PlaneRecord](), {}
+            trained_network(choice.network, choice.weights, torch.device("cpu"))
+        started, records, failures = time.monotonic(), list[PlaneRecord](), self.failures
         counter, calibrating_s = TileCounter(), 0.0
         for moment in range(layout.times):
             begun = time.monotonic()
-            try:
+            with self._failing_alone(moment):
                 frames, calibrations = self.calibrate(moment, first=not records)
-            except FpmError as error:  # one unusable time point must not cost the others
-                failures[moment] = error
+            if moment in failures:
                 continue
             calibrating_s += time.monotonic() - begun
-            layout = layout if records else self._final_layout(layout, calibrations)
+            layout = layout if records else self._final_layout(expected.layout, calibrations)
             plan = self._plan(calibrations, layout)
             if not records:
                 report(Planned(layout, choice.method, len(plan.tiles)))
             planes = [plane for plane in layout.planes if plane.time == moment]
             counter.total = counter.done + len(plan.tiles) * len(planes) * (layout.times - moment)
-            records += [self._solve(frames[at.colour], calibrations[at.colour], plan, at, counter) for at in planes]
-            shutil.rmtree(self.workspace / "frames")
+            with self._failing_alone(moment):
+                records += [self._solve(frames[at.colour], calibrations[at.colour], plan, at, counter) for at in planes]
+            delete(self.workspace / "frames")
         if not records:
             raise failures[0]
         record = Record(
@@ -157,21 +166,44 @@ class _Run:
             failures=tuple(f"Time point {moment}: {error}" for moment, error in failures.items()),
             fingerprint=self.fingerprint,
         )
-        sliced = self.sliced and by_slice(record, self.solved, self.sliced)
-        result = self._assembled(*(sliced if sliced and job.slices else (record, self.solved)), started)
-        if sliced and not job.slices and sliced[0].layout.nbytes <= LARGEST_IN_MEMORY:
-            result = replace(result, slices=self._assembled(*sliced, started))
-        if not (failures or counter.resumed or job.scheduler or any(entry.calibration.slices for entry in records)):
+        result = self._finished(record, started)
+        holes = any(solved.plan.holes for solved in self.solved.values())
+        if not (
+            failures or holes or counter.resumed or job.scheduler or any(entry.calibration.slices for entry in records)
+        ):
             learn(job, calibrating_s, time.monotonic() - started - calibrating_s)
         return result
 
-    def _assembled(self, record: Record, solved: dict[Plane, Solved], started: float) -> Result:
-        store, flat_glass = self.workspace / "result.ome.zarr", self.job.choice.options.flat_glass
+    @contextmanager
+    def _failing_alone(self, moment: int) -> Iterator[None]:
+        """One unusable time point must not cost the others, even where the fault is the program's."""
+        try:
+            yield
+        except (Cancelled, OSError):
+            raise
+        except Exception as error:
+            if len(self.job.series) == 1:
+                raise
+            self.failures[moment] = error if isinstance(error, FpmError) else unexpected(error)
+
+    def _finished(self, record: Record, started: float) -> Result:
+        """No one slice is the specimen's height, so slices take their warnings from the picture in focus."""
+        job, solved = self.job, {entry.plane: self.solved[entry.plane] for entry in record.planes}
+        flat_glass, store = job.choice.options.flat_glass, self.workspace / "zarr"
+
+        def in_slices(record: Record, sliced: Calibration) -> Result:
+            record, tiles = by_slice(record, solved, sliced)
+            levels, levellings = assemble(record.layout, tiles, store, self.engine, flat_glass)
+            return self._deliver(store, levels, _with_glass(record, levellings), started)
+
+        if job.slices and self.sliced:
+            levellings = levellings_of(solved, self.engine) if flat_glass else {}
+            return in_slices(_judged(record, levellings, flat_glass), self.sliced)
         levels, levellings = assemble(record.layout, solved, store, self.engine, flat_glass)
-        planes = [one.replace(glass=found.record) if (found := levellings[one.plane]) else one for one in record.planes]
-        warnings = *record.warnings, *warnings_about(planes, flat_glass)
-        seconds = round(time.monotonic() - started, 2)
-        return self._deliver(store, levels, record.replace(planes=planes, seconds=seconds, warnings=warnings))
+        result = self._deliver(store, levels, _judged(record, levellings, flat_glass), started)
+        if self.sliced and self.sliced.slices and self.sliced.slices.count * record.layout.nbytes <= LARGEST_IN_MEMORY:
+            return replace(result, slices=in_slices(result.record, self.sliced))
+        return result
 
     def calibrate(self, moment: int, first: bool = True) -> tuple[list[DecodedStack], list[Calibration]]:
         """A time point's colours. Decoded afresh in every run, since scratch frames are not written durably."""
@@ -183,7 +215,12 @@ class _Run:
             found.append(
                 calibration_of(stack, frames[-1], earlier, job.calibrate, saved, self.engine.threads, job.choice.thick)
             )
-        if not self.instrument and all(calibration.checked for calibration in found):
+        if self.instrument:  # the first to settle a sign that was open takes over
+            self.instrument = tuple(
+                new if new.turn_settled and not old.turn_settled else old
+                for old, new in zip(self.instrument, found, strict=True)
+            )
+        elif all(calibration.checked for calibration in found):
             self.instrument = tuple(found)
         found = [job.choice.slicing(one.flipped() if job.flip else one) for one in found]
         if first and (job.slices or (job.previews and not job.output)):
@@ -201,11 +238,13 @@ class _Run:
         job, calibration = self.job, self._at_depth(calibration, plane)
         checkpoints = Checkpoints(self.workspace / "tiles" / "-".join(map(str, plane)))
         solver = TileSolver(frames, calibration, plan, plane, checkpoints, job.choice, self.device, bool(self.sliced))
-        solve_tiles(solver, self.engine, counter, job.look_at, job.previews)
+        failed = solve_tiles(solver, self.engine, counter, job.look_at, job.previews)
+        holes = {tile: failure.cause.partition("\n")[0] for tile, failure in failed.items()}
+        plan = replace(plan, holes=frozenset(holes))
         self.solved[plane] = Solved(plan, checkpoints, calibration.setup.microscope.resolution_px * plan.upsampling)
         fits = {tile: checkpoints.fit(tile) for tile in plan.tiles}
         depth = depth_record(plan, checkpoints) if any(fit.sliced for fit in fits.values()) else None
-        residual = summarize(fits, np.array(calibration.response.gains) > 0)
+        residual = summarize(fits, np.array(calibration.response.gains) > 0, holes)
         return PlaneRecord(plane=plane, calibration=calibration, residual=residual, depth=depth)
 
     def _at_depth(self, calibration: Calibration, plane: Plane) -> Calibration:
@@ -254,8 +293,8 @@ class _Run:
             area, layout.upsampling, max(blurs), binning, small, coarsening, any(found.slices for found in calibrations)
         )
 
-    def _deliver(self, store: Path, levels: list[Any], record: Record) -> Result:
-        output = self.job.output
+    def _deliver(self, store: Path, levels: list[Any], record: Record, started: float) -> Result:
+        output, record = self.job.output, record.replace(seconds=round(time.monotonic() - started, 2))
         if output is None:
             return Result([level[...] for level in levels], record, raw_files=self.job.raw_files)
         report(Progress("Saving"))

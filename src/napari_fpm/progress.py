@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 HEARTBEAT_S = 0.1
-PERCENT = 100  # the total of a stage that has nothing to count
+PERCENT = 100
 Outcome = TypeVar("Outcome")
 
 
@@ -30,6 +30,13 @@ class Progress(Event):
     done: int = 0
     total: int = 0  # 0 when unknown
     remaining_s: float | None = None
+
+
+@dataclass(frozen=True)
+class Percent(Progress):
+    """Of a stage that has nothing to count."""
+
+    total: int = PERCENT
 
 
 @dataclass(frozen=True)

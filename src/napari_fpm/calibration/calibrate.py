@@ -23,7 +23,7 @@ from napari_fpm.model.calibration import Calibration, Response, flipped
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import MAX_ZERNIKES, Setup
-from napari_fpm.progress import PERCENT, Progress, report
+from napari_fpm.progress import Percent, report
 
 PATCH_PX, WIDE_PATCH_PX = 128, 256  # the wave's curvature shows as the square of the width
 PATCHES_PER_SIDE = 3
@@ -34,7 +34,6 @@ NO_PHASE = (
     "Distrust the phase: no bright-field LED is oblique and the dark frames show little, so smooth or faint cells are "
     "missing from it. Light a few LEDs just inside the objective's NA; Simulate says where."
 )
-BY_SPECIMEN = "The wave does not show the phase's sign, so the specimen was put above its glass. For bubbles, flip it."
 # What the inner frames support, and what all of them do. `sparse.refined` does more for sparse ones.
 DENSE = Unknowns(aberrations=12, gains=True), Unknowns(aberrations=1 + MAX_ZERNIKES, gains=True)
 SPARSE = Unknowns(leds="none"), Unknowns(leds="none")
@@ -51,7 +50,7 @@ def calibrate(
 ) -> Calibration:
     """Without `geometry`, the board and the focus are trusted. An `instrument` gives the board and the pupil.
 
-    `thick` says whether to find slices; by default the frames do.
+    A sign that the instrument left open is sought again. `thick` says whether to find slices; by default the frames do.
     """
     start = stated
     if instrument:
@@ -60,9 +59,17 @@ def calibrate(
         frames = stated.frames.replace(values=instrument.setup.frames.values) if same_camera else stated.frames
         start = with_instrument(stated, instrument, frames).with_microscope(**focus)
     run = _Calibrating(decoded, start, engine, geometry, thick)
+    if instrument and not instrument.turn_settled:
+        run.grounds = "none"
     if run.patch.detailed[run.patch.inner].mean() < 0.2:
-        warnings = run.blind_spot or (NO_DETAIL,) * geometry
-        return Calibration(stated=stated, setup=start, response=run.patch.response, warnings=warnings, checked=False)
+        return Calibration(
+            stated=stated,
+            setup=start,
+            response=run.patch.response,
+            warnings=run.blind_spot or (NO_DETAIL,) * geometry,
+            turn_settled=run.grounds != "none",
+            checked=False,
+        )
     with_board = geometry and not instrument
     found = run.checked(run.with_board() if with_board else run.with_focus(), with_board)
 
@@ -81,13 +88,13 @@ def calibrate(
         slices=found.slices,
         depth_ignored=run.depth_ignored,
         checked=geometry,
-        turn_settled=instrument.turn_settled if instrument else run.grounds != "none",
+        turn_settled=run.grounds != "none",
     )
     listed = stated.replace(illumination=run.order.listed.illumination)
     lines = (
         run.order.correction,
         *describe.corrections(listed, calibration, decoded),
-        BY_SPECIMEN * (run.grounds == "specimen"),
+        sign.BY_SPECIMEN if run.grounds == "specimen" else "",
     )
     return calibration.replace(
         corrections=tuple(filter(None, lines)), warnings=(*describe.doubts(listed, found.setup), *run.blind_spot)
@@ -125,7 +132,21 @@ class _Calibrating:
         if self.geometry:
             setup = board.focused(patch, board.bright_frames(self.decoded, self.survey, patch), setup, self.engine)
         best = board.tried(patch, self.unknowns[0], setup)
-        return self._sliced(best, self.unknowns[0]) or replace(best.guess, gains=rough_gains(patch, best.guess.setup))
+        seek_sign = self.geometry and self.grounds == "none"
+        if found := self._sliced(best, self.unknowns[0], patch.stated if seek_sign else None):
+            return found
+        found = self._right_way_up(best.guess, patch.stated, self.unknowns[0]) if seek_sign else best.guess
+        return replace(found, gains=rough_gains(patch, found.setup))
+
+    def _right_way_up(self, guess: Hypothesis, listed: Setup, moving: Unknowns) -> Hypothesis:
+        patch = self.patch
+        if patch.sparse:  # only the finished picture can tell
+            return guess
+        _step("Finding the sign of the phase", 35)
+        found, self.grounds = sign.right_way_up(self.wide, guess, listed, self.engine)
+        # Off centre, where the curvature shows too.
+        before, after = (illumination_na(one.setup, patch.point_um + 100) for one in (guess, found))
+        return found if np.allclose(before, after) else judged(patch, found, moving, patch.inner).guess
 
     @property
     def wide(self) -> Patch:
@@ -180,13 +201,9 @@ class _Calibrating:
 
         _step("Refining the geometry and the pupil", 25)
         patch, self.grounds = self.patch, "stated" if stated.microscope.sign_known else "none"
-        if not patch.sparse:
-            found = found if patch.few else verify.with_true_edge(patch, found, moving, engine)
-            _step("Finding the sign of the phase", 35)
-            angles = illumination_na(found.setup, patch.point_um + 100)  # off centre, where the curvature shows too
-            found, self.grounds = sign.right_way_up(self.wide, found, order.listed, engine)
-            if not np.allclose(angles, illumination_na(found.setup, patch.point_um + 100)):
-                found = judged(patch, found, moving, patch.inner).guess
+        if not patch.few:
+            found = verify.with_true_edge(patch, found, moving, engine)
+        found = self._right_way_up(found, order.listed, moving)
         _step("Finding the exposures", 47)
         found, self.order = board.with_far_frames(patch, found, order, orders)
         return found
@@ -248,7 +265,7 @@ def _square(side: int, setup: Setup) -> tuple[int, int]:
 
 
 def _step(stage: str, percent: int) -> None:
-    report(Progress(stage, percent, PERCENT))
+    report(Percent(stage, percent))
 
 
 def _with_clear_gaps(patch: Patch, found: Hypothesis) -> Response:

@@ -58,7 +58,8 @@ def pixel_terms(intensity: np.ndarray, phase: np.ndarray, resolution_px: float) 
     """(term, y, x), whose sums over blocks `find_glass` takes."""
     detail = DETAIL * resolution_px
     amplitude, phase = (ndimage.gaussian_filter(part, detail / 3) for part in (np.sqrt(intensity), phase))
-    clear = max(float(np.quantile(amplitude[::3, ::3], 0.9)), 1e-6)
+    seen = amplitude[::3, ::3][intensity[::3, ::3] > 0]  # a masked area has no intensity
+    clear = max(float(np.quantile(seen, 0.9)), 1e-6) if seen.size else 1.0
     slopes = np.array(np.gradient(phase))
     change = ((slopes - _trend(slopes)) ** 2).sum(0) + (np.array(np.gradient(amplitude / clear)) ** 2).sum(0)
     change = ndimage.gaussian_filter(change, detail / 2) * resolution_px**2
@@ -90,7 +91,8 @@ def find_glass(sums: np.ndarray) -> Glass | None:
     """Fits the surface and chooses the glass in turns, letting the surface bend ever more."""
     pixels, light, phases = np.maximum(sums[0], 1e-9), sums[1], sums[2]
     bright, claim = np.maximum(sums[3:5], 1e-30)
-    values, quiet = sums[5:] / claim, np.minimum(2 * claim / bright, 1)
+    known = sums[0] > 0  # masked areas and tiles that could not be solved leave holes
+    values, quiet = sums[5:] / claim, np.where(known, np.minimum(2 * claim / bright, 1), 0)
     weight = quiet * np.exp(BRIGHTER * np.minimum(values[1] - _quantile(values[1], quiet, 0.8), 0))
     design, surface, spreads = _bowl_terms(weight.shape), np.zeros_like(values), {}
     for scale in (0,) * 6 + tuple(np.repeat(SCALES, 3)):
@@ -105,8 +107,8 @@ def find_glass(sums: np.ndarray) -> Glass | None:
         height = float((relief * np.abs(relief)).sum() / (np.abs(relief).sum() + 1e-12))
         cut = np.where(off[0] * height > 0, LOW, 1) * abs(height)  # on the far side there is no specimen to mistake
         weight = candidate * _tukey(off[0] / np.maximum(cut, max(3.5 * spreads[scale][0], LEAST_CUT_RAD)))
-    share, agreeing = weight.mean(), weight.sum() / (candidate.sum() + 1e-12)
-    far_share = float((ndimage.gaussian_filter(weight, SCALES[-1]) < LEAST_SHARE).mean())
+    share, agreeing = weight[known].mean(), weight.sum() / (candidate.sum() + 1e-12)
+    far_share = float((ndimage.gaussian_filter(weight, SCALES[-1]) < LEAST_SHARE)[known].mean())
     everywhere = far_share < 1 - EVERYWHERE
     for channel in (
         () if everywhere else (1,) if share > FEW_SPOTS else (0, 1)

@@ -29,6 +29,7 @@ from napari_fpm.physics.thin import ThinSample
 HELD_OUT, SPARSE_HELD_OUT = (0.1, 8), (0.02, 2)  # the share of the pixels, and the side of its squares
 ROOM_TO_MOVE = 0.25  # pupil radii by which a fit may move an LED
 INNER_FRAMES = 29  # on a usual grid, the bright ones and a ring and a half of dark ones
+FEWEST_FRAMES = 4  # to fit a sample to
 SPARSE_SMOOTHING = 1e-3  # the middle of the sparse methods' schedule
 
 
@@ -77,6 +78,11 @@ class Patch:
         """The frames that are worth fitting. Undersampled ones vary without sharing it between pixels."""
         used, variance = self.measured.used[0].numpy(), self.measured.variance[0].numpy()
         return np.union1d(self.inner, np.flatnonzero(self.detailed | used & (variance > 3 * variance[used].min())))
+
+    def inner_without(self, misleading: np.ndarray) -> np.ndarray:
+        """The inner frames less some, marked along them. All of them if too few would be left to fit."""
+        kept = self.inner[~misleading]
+        return kept if len(kept) >= FEWEST_FRAMES else self.inner
 
     def physics(self, setup: Setup, frames: np.ndarray | None = None, slices: Slices | None = None) -> Physics:
         na = geometry.illumination_na(setup, self.point_um)

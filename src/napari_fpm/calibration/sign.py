@@ -32,6 +32,7 @@ OWN_BOWL_RAD = 0.15  # that a specimen may well have, at the window's edge
 BENT = 0.1  # share of benches on which something else bends the wave
 SPECIMEN_ODDS = 30.0  # that one which stands clear of its glass lies above it
 SETTLING_ODDS = 5.0
+BY_SPECIMEN = "The wave does not show the phase's sign, so the specimen was put above its glass. For bubbles, flip it."
 
 
 def right_way_up(patch: Patch, guess: Hypothesis, stated: Setup, engine: Engine) -> tuple[Hypothesis, Grounds]:
@@ -53,7 +54,7 @@ def right_way_up(patch: Patch, guess: Hypothesis, stated: Setup, engine: Engine)
     misleading = (physics.illumination.by_frame(physics.vignetted)[0] > 0).numpy()
     if stopped := setup.microscope.stop_offset_na is not None:
         misleading |= patch.half_bright[patch.inner]
-    frames = patch.inner[~misleading]
+    frames = patch.inner_without(misleading)
     # Sweeps hardly move slow phase, so they take the sample to lie flat.
     errors: dict[float, float] = {}
     best = 0.0

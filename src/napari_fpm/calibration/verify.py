@@ -72,7 +72,7 @@ def with_true_edge(patch: Patch, found: Hypothesis, unknowns: Unknowns, engine: 
     """Wide LEDs soften the pupil's edge, and a second stop cuts it on one side."""
     microscope, radius = found.setup.microscope, found.setup.microscope.objective_na
     # Half-bright frames would decide alone, though no edge that is the same over the patch can explain them.
-    frames = patch.inner[~patch.half_bright[patch.inner]]
+    frames = patch.inner_without(patch.half_bright[patch.inner])
 
     def best_of(setups: list[Setup]) -> list[Judged]:
         return engine.map(lambda setup: judged(patch, replace(found, setup=setup), unknowns, frames), setups)

@@ -8,6 +8,7 @@ import typer
 from napari_fpm.cli import arguments
 from napari_fpm.cli.console import console, follow, warn
 from napari_fpm.core.errors import FpmError, refuse_existing
+from napari_fpm.core.files import check_writable
 
 
 def calibrate(
@@ -25,15 +26,17 @@ def calibrate(
     from napari_fpm.io.setup_file import save_setup, setup_to_toml
     from napari_fpm.io.stacks import open_stacks
     from napari_fpm.job import Job
+    from napari_fpm.model.calibration import UNSETTLED_TURN
 
     if output and output.suffix.lower() != ".toml":
         raise FpmError(f"A setup is saved as TOML. End the name {output.name} in .toml.")
     if output:
+        check_writable(output)
         refuse_existing(output, overwrite)
     stacks = tuple(open_stacks(stack, setup, frame_axis))
     job = Job(stacks, region=arguments.parse_region(region), flip=flip, threads=threads)
     for colour, found in zip(job.colours or [None], follow(pipeline.run_calibration(job)), strict=True):
-        warn(found.warnings)
+        warn(found.warnings if found.turn_settled else (*found.warnings, UNSETTLED_TURN))
         if output:
             target = output.with_stem(f"{output.stem}-{colour}") if colour else output
             save_setup(found.setup, target, overwrite)

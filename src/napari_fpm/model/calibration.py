@@ -11,7 +11,7 @@ from napari_fpm.model.setup import Model, Pair, Setup
 MOST_SLICES = 24  # unless the user asks for more
 UNSETTLED_TURN = (
     "The sign of the phase, and of every mass, is open: neither the wave nor the specimen tells this board from one "
-    "turned by 180°. If cells come out with negative phase, flip it. If the sign is right, set sign_known in the setup."
+    "turned by 180°. If cells come out with negative phase, flip it. If the sign is right, state it as known."
 )
 
 

@@ -51,6 +51,14 @@ def assemble(
     return levels, levellings
 
 
+def levellings_of(solved: Mapping[Plane, Solved], engine: Engine) -> dict[Plane, Levelling | None]:
+    """Each plane's glass alone, without a picture."""
+    return {
+        plane: find_levelling(plan, checkpoints, phase_corrections(plan, checkpoints, engine), resolution_px, engine)
+        for plane, (plan, checkpoints, resolution_px) in solved.items()
+    }
+
+
 def _write_chunk(blender: Blender, array: Any, indices: list[tuple[int, ...]], chunk: Region) -> None:
     for index, image in zip(indices, blender.piece(chunk), strict=True):
         array[*index, *chunk.slices] = image

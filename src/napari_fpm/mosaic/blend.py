@@ -12,6 +12,8 @@ from napari_fpm.mosaic.levelling import Levelling
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.mosaic.stitch import correction_over
 
+LEAST_WEIGHT = 1e-3  # beside a hole; with less, a pixel lies at its tile's very rim
+
 
 @dataclass(frozen=True)
 class Blender:
@@ -22,18 +24,24 @@ class Blender:
     levelling: Levelling | None = None
 
     def piece(self, wanted: Region) -> np.ndarray:
-        """(2, y, x). Phase is blended unwrapped, so no 2π step can appear between tiles."""
-        blended = np.zeros((2, *wanted.shape), np.float32)
+        """(2, y, x). Phase is blended unwrapped, so no 2π step can appear between tiles. What was not seen is NaN."""
+        blended, total = np.zeros((2, *wanted.shape), np.float32), np.zeros(wanted.shape, np.float32)
         for tile, coefficients in self.phase_corrections.items():
             placed = self.plan.in_result(tile)
             if part := placed.intersection(wanted):
                 image, inside = self.checkpoints.image(tile), part.within(placed).slices
+                unseen = image[0, *inside] == 0  # as the solver marks a wide masked area
                 if self.shifts:
                     image = np.stack([ndimage.shift(channel, self.shifts[tile], mode="nearest") for channel in image])
                     image[0] = np.maximum(image[0], 0)
                 image = np.array(image[:, *inside])
                 image[1] += correction_over(coefficients, placed, part)
-                blended[:, *part.within(wanted).slices] += image * self.plan.blending_weights(tile)[inside]
+                image[:, unseen] = np.nan
+                weights, here = self.plan.blending_weights(tile)[inside], part.within(wanted).slices
+                blended[:, *here] += image * weights
+                total[here] += weights
+        if self.plan.holes:
+            blended /= np.where(total > LEAST_WEIGHT, total, np.nan)
         if self.levelling:
             self.levelling.apply(blended, wanted)
         return blended

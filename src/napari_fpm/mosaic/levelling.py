@@ -73,7 +73,8 @@ def _block_sums(
     placed, some = plan.in_result(tile), np.s_[::step, ::step]
     intensity, phase = checkpoints.image(tile)
     phase = phase[some] + correction_over(coefficients, placed, placed)[some].astype(np.float32)
-    terms = glass.pixel_terms(intensity[some], phase, resolution_px / step) * plan.blending_weights(tile)[some].clip(0)
+    weights = np.where(intensity[some] > 0, plan.blending_weights(tile)[some].clip(0), 0)  # 0 marks a masked area
+    terms = glass.pixel_terms(intensity[some], phase, resolution_px / step) * weights
     firsts = []
     for axis, span in enumerate(placed.slices, 1):
         blocks = (np.arange(span.start, span.stop, step) / block_px).astype(int)

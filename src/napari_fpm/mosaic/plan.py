@@ -27,10 +27,15 @@ class TilePlan:
     blur_px: float
     binning: int
     coarsening: float
+    holes: frozenset[Region] = frozenset()  # tiles that could not be solved
 
     @property
     def tiles(self) -> list[Region]:
-        """In raster order."""
+        """In raster order, without the holes."""
+        return [tile for tile in self._grid if tile not in self.holes]
+
+    @property
+    def _grid(self) -> list[Region]:
         return [Region(top, left, *self.window) for top, left in product(self.tops, self.lefts)]
 
     @property
@@ -53,12 +58,12 @@ class TilePlan:
 
     def neighbours(self) -> list[tuple[Region, Region]]:
         """Each tile with the one to its right, and with the one below."""
-        tiles, columns = self.tiles, len(self.lefts)
+        tiles, columns = self._grid, len(self.lefts)
         across = [(tiles[n], tiles[n + 1]) for n in range(len(tiles)) if (n + 1) % columns]
-        return across + list(zip(tiles, tiles[columns:], strict=False))
+        return [pair for pair in (*across, *zip(tiles, tiles[columns:], strict=False)) if self.holes.isdisjoint(pair)]
 
     def blending_weights(self, tile: Region) -> np.ndarray:
-        """(y, x) in result pixels: smooth ramps over the middle of each overlap, which sum to 1 over the tiles."""
+        """(y, x) in result pixels: smooth ramps over the middle of each overlap, which sum to 1 away from holes."""
         rows = _ramps(self.tops, self.window[0], tile.top, self.upsampling)
         return rows[:, None] * _ramps(self.lefts, self.window[1], tile.left, self.upsampling)
 

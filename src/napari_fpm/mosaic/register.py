@@ -20,7 +20,10 @@ def colour_shifts(
 ) -> dict[Region, np.ndarray]:
     """Each tile's shift, from one shift and one scale fitted over the field so that neighbours agree."""
     tiles = plan.tiles
-    chosen = [tiles[n] for n in np.unique(np.linspace(0, len(tiles) - 1, MOST_TILES).astype(int))]
+    shared = [tile for tile in tiles if reference.has(tile)]
+    if not shared:
+        return {}
+    chosen = [shared[n] for n in np.unique(np.linspace(0, len(shared) - 1, MOST_TILES).astype(int))]
     shifts, detail = map(np.array, zip(*engine.map(partial(_shift, reference, moving), chosen), strict=True))
     weight = detail * (np.abs(shifts).max(1) <= LARGEST_SHIFT_PX * plan.upsampling)
 

@@ -36,7 +36,8 @@ class TileCounter:
 
 def solve_tiles(
     solver: TileSolver, engine: Engine, counter: TileCounter, look_at: tuple[float, float] | None, previews: bool
-) -> None:
+) -> dict[Region, Failure]:
+    """Returns the tiles that failed, unless all did."""
     plan, checkpoints = solver.plan, solver.checkpoints
     tiles = sorted(plan.tiles, key=lambda tile: np.hypot(*np.subtract(tile.center, look_at or plan.region.center)))
     waiting = [tile for tile in tiles if not checkpoints.has(tile)]
@@ -58,14 +59,18 @@ def solve_tiles(
         if checkpoints.has(tile):
             show(tile)
     if not waiting:
-        return
+        return {}
     solver = replace(solver, watched=waiting[0] if previews else None)
     failures = _attempt(solver, engine, waiting, solved)
     if failures and solver.device != "cpu":
         failures = _again_on_the_cpu(solver, engine, failures, solved)
     counter.add(len(failures))
-    if failures:
-        raise _failed(failures, len(tiles))
+    trace = next((failure.traceback for failure in failures.values() if failure.traceback), "")
+    if trace:
+        logging.getLogger("napari_fpm").error("A tile failed\n%s", trace)
+    if len(failures) == len(tiles):
+        raise _failed(failures, trace)
+    return failures
 
 
 def _attempt(
@@ -112,13 +117,11 @@ def _again_on_the_cpu(
     return _attempt(replace(solver, device="cpu"), engine, list(failures), rescued)
 
 
-def _failed(failures: dict[Region, Failure], total: int) -> FpmError:
+def _failed(failures: dict[Region, Failure], trace: str) -> FpmError:
     named = "; ".join(f"{tile} ({failure.cause})" for tile, failure in sorted(failures.items())[:5])
-    trace = next((failure.traceback for failure in failures.values() if failure.traceback), "")
     remedy = "Please report this, with the traceback in the log."
     remedy = remedy if trace else "Check the setup and the frames there, or choose a region without them."
-    error = FpmError(f"{len(failures)} of {total} tiles failed: {named}. {remedy}")
+    error = FpmError(f"Every tile failed: {named}. {remedy}")
     if trace:
-        logging.getLogger("napari_fpm").error("A tile failed\n%s", trace)
         error.add_note(trace)
     return error

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 from napari_fpm import progress
 from napari_fpm.calibration.decoded import DecodedStack
@@ -42,6 +43,7 @@ THICK = (
 GPU_BYTES_PER_FRAME = 14  # of each camera pixel: the measurements, their masks, and their copies
 GPU_BYTES_PER_PIXEL = 7000  # spectra, L-BFGS history, and autograd over a few frames
 LARGEST_BATCH = 64
+WIDEST_GAP = 3  # in λ / NA. The pixels around a narrower masked area still tell what lies in it
 
 
 class Failure(NamedTuple):
@@ -118,6 +120,9 @@ class TileSolver:
         device, slices = pick_device(self.device), self.calibration.slices
         with exclusive(device):
             objective = tile_objective(self.decoded, self.calibration, batch, self.plan, device, self.threads)
+            seen = objective.measurements.signed.any(1).cpu().numpy()
+            if not seen.any((1, 2)).all():
+                raise FpmError("all its pixels are masked or missing")
             objective = replace(objective, physics=objective.physics.with_pupil(focus_known=self.choice.focus_known))
             objective, judges = verdict.set_aside(objective, self.choice.sparse)
             steps = itertools.count(1)
@@ -136,7 +141,7 @@ class TileSolver:
             estimate = replace(estimate, spectrum=estimate.spectrum * per_layer(band, estimate.spectrum))
             fields = [self._layers(estimate, n) for n in range(len(batch))]
             depths = multislice.depth_map(estimate).cpu().numpy() if slices else [None] * len(batch)
-        _each(lambda one: self._save(*one), list(zip(batch, fields, fits, depths, strict=True)), self.threads)
+        _each(lambda one: self._save(*one), list(zip(batch, fields, seen, fits, depths, strict=True)), self.threads)
 
     def _watched(
         self, method: list[stages.Stage], objective: Objective, batch: list[Region], steps: Iterator[int]
@@ -157,14 +162,25 @@ class TileSolver:
         field = ThinSample.render(estimate.physics, estimate.spectrum[n : n + 1], self.plan.upsampling)  # type: ignore[arg-type]
         return field.reshape(-1, *field.shape[-2:]).cpu().numpy()
 
-    def _save(self, tile: Region, layers: np.ndarray, fit: TileFit, depth_um: np.ndarray | None) -> None:
+    def _without_gaps(self, image: np.ndarray, seen: np.ndarray) -> np.ndarray:
+        """With an intensity of 0 where no frame saw anything for too far around to fill it in."""
+        if not seen.all():
+            side = round(WIDEST_GAP * self.calibration.setup.microscope.resolution_px / self.plan.coarsening) | 1
+            gaps = ndimage.grey_opening(~seen, max(side, 5), mode="constant")
+            rows, columns = (np.arange(fine) * n // fine for fine, n in zip(image.shape[1:], seen.shape, strict=True))
+            image[0, gaps[np.ix_(rows, columns)]] = 0
+        return image
+
+    def _save(
+        self, tile: Region, layers: np.ndarray, seen: np.ndarray, fit: TileFit, depth_um: np.ndarray | None
+    ) -> None:
         if self.with_slices and (slices := self.calibration.slices) and depth_um is not None:
             # A thin tile goes into the slice nearest to its focus.
             apart = np.abs(np.subtract(slices.depths_um(self.calibration.setup.microscope.defocus_um), depth_um[0, 0]))
             for number in range(slices.count):
                 layer = layers[number] if fit.sliced else layers[0] ** int(number == apart.argmin())
-                self.checkpoints.at_depth(number).save(tile, _image(layer[None]), fit)
-        self.checkpoints.save(tile, _image(layers), fit, depth_um)
+                self.checkpoints.at_depth(number).save(tile, self._without_gaps(_image(layer[None]), seen), fit)
+        self.checkpoints.save(tile, self._without_gaps(_image(layers), seen), fit, depth_um)
 
 
 def _each(function: Callable, items: Sequence, threads: int) -> list:

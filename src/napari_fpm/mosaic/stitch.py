@@ -25,7 +25,7 @@ def phase_corrections(
     """For each tile, the coefficients that `correction_over` turns into a phase to add."""
     tiles, pairs = plan.tiles, plan.neighbours()
     if not pairs:
-        return {tiles[0]: np.zeros(TERMS)}
+        return dict.fromkeys(tiles, np.zeros(TERMS))
     first_unknown = {tile: TERMS * n for n, tile in enumerate(tiles)}
     places = np.array([[first_unknown[tile] + term for tile in pair for term in range(TERMS)] for pair in pairs])
     normals, targets = map(
@@ -33,9 +33,10 @@ def phase_corrections(
     )
     rows, columns = np.broadcast_arrays(places[:, :, None], places[:, None, :])
     prior = max(float(normals[:, 0, 0].mean()), 1e-12) * np.where(np.arange(TERMS), TRUST, 1e-7)
-    normal = sparse.coo_array((normals.ravel(), (rows.ravel(), columns.ravel())))
+    unknowns = TERMS * len(tiles)  # holes may leave a tile without a neighbour
+    normal = sparse.coo_array((normals.ravel(), (rows.ravel(), columns.ravel())), (unknowns, unknowns))
     normal = (normal + sparse.diags_array(np.tile(prior, len(tiles)))).tocsc()
-    found = spsolve(normal, np.bincount(places.ravel(), targets.ravel())).reshape(-1, TERMS)
+    found = spsolve(normal, np.bincount(places.ravel(), targets.ravel(), unknowns)).reshape(-1, TERMS)
     found[:, 0] -= np.median(found[:, 0])
     return dict(zip(tiles, found, strict=True))
 

@@ -23,6 +23,7 @@ ROUGH_GLASS_RAD = 0.13
 # Far from glass, slow phase rests on the frames alone, and is lost under a far smaller misfit of the bright ones.
 FAR_FROM_GLASS, UNEXPLAINED_FAR_FROM_GLASS = 0.15, 0.012
 MISFIT = "it does not predict frames' pixels that it was not fitted to"
+UNSOLVED = "it could not be solved there, and is NaN"
 ABOUT_TILES = "Distrust the result "  # how a warning begins that holds only for the tiles with a doubt
 UNJUDGED = (
     "The result could not be checked against the frames: they show too little detail above their noise, or the region "
@@ -57,12 +58,13 @@ def warnings_about(planes: Sequence[PlaneRecord], flat_glass: bool) -> tuple[str
     by_time: dict[int, list[str]] = {}
     for (time, _), depths in pictures.items():
         best = min(depths, key=lambda entry: entry.residual.overall or 0)
-        sliced = bool(depths[1:] and best.calibration.slices)  # no one slice is the specimen's height
         lines = by_time.setdefault(time, [])
-        lines += _about_tiles(best)
+        for entry in depths:
+            if entry is best or any(tile.doubt.startswith(UNSOLVED) for tile in entry.residual.by_tile):
+                lines += _about_tiles(entry)
         if not all(tile.doubt for tile in best.residual.by_tile):  # a failed fit is no evidence of anything else
             lines += [*best.calibration.warnings, *left_open(best)]
-            if flat_glass and not sliced and (line := _about_slow_phase(best)):
+            if flat_glass and (line := _about_slow_phase(best)):
                 lines.append(line)
     return with_time_points(by_time, in_series=planes[-1].plane.time > 0)
 
@@ -70,7 +72,7 @@ def warnings_about(planes: Sequence[PlaneRecord], flat_glass: bool) -> tuple[str
 def left_open(plane: PlaneRecord) -> list[str]:
     """What the frames did not tell: whether the result fits them, and the phase's sign."""
     tiles, lines = plane.residual.by_tile, []
-    if tiles and all(tile.unexplained == (None, None) and not tile.doubt for tile in tiles):
+    if all(tile.unexplained == (None, None) for tile in tiles) and not all(tile.doubt for tile in tiles):
         lines.append(UNJUDGED)
     if not plane.calibration.turn_settled:
         lines.append(UNSETTLED_TURN)

@@ -12,6 +12,7 @@ from napari_fpm.model.result import PlaneRecord, Result, TileResidual
 from napari_fpm.model.stack import Stack
 from napari_fpm.model.tone import full_scale, to_stored
 from napari_fpm.physics.thin import ThinSample
+from napari_fpm.quality.doubts import UNSOLVED
 
 LARGEST_PX = 512
 
@@ -31,7 +32,7 @@ def predict_frame(
     region, response = area.around(near or area.center, (LARGEST_PX, LARGEST_PX)), entry.calibration.response
     predicted, margins = np.zeros(region.shape), np.full(region.shape, -1)
     for tile in entry.residual.by_tile:
-        if part := tile.region.intersection(region):
+        if (part := tile.region.intersection(region)) and not tile.doubt.startswith(UNSOLVED):
             if tile.sliced:
                 raise FpmError("One plane cannot predict the frames of a thick specimen. See its verdict instead.")
             # Where tiles overlap, each pixel goes to the one whose edge is furthest.
@@ -61,5 +62,6 @@ def _predict_tile(result: Result, entry: PlaneRecord, tile: TileResidual, frame:
     padding = [
         (part.start, side * layout.upsampling - part.stop) for part, side in zip(inside.slices, grid.cell, strict=True)
     ]
-    sample = np.pad(np.sqrt(intensity) * np.exp(1j * phase), padding, "reflect").astype(np.complex64)
+    field = np.nan_to_num(np.sqrt(intensity) * np.exp(1j * phase), nan=1)  # glass stands in for a hole next door
+    sample = np.pad(field, padding, "reflect").astype(np.complex64)
     return physics.select(np.array([frame])).predict(physics.spectrum_of(torch.from_numpy(sample)[None]))[0, 0].numpy()
