@@ -1,11 +1,12 @@
 """Files that released versions wrote must keep opening. Never rewrite tests/data; add to it."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from napari_fpm import load_setup, open_result
+from napari_fpm import Analysis, load_setup, open_result, save_analysis
 
 DATA = Path(__file__).parent / "data"
 
@@ -29,3 +30,18 @@ def test_a_version_2_result_opens():
     assert record.format_version == 2
     assert record.planes[0].glass.mask.any()
     assert record.planes[0].residual.by_tile[0].doubt == ""
+
+
+def test_a_version_2_series_opens_without_the_chunks_of_its_failed_time_point():
+    result = open_result(DATA / "result-2.ome.zarr")
+    np.testing.assert_allclose(np.mean(result.intensity, (1, 2)), [0.99894, np.nan], 1e-5)
+    assert (result.analysis, result.raw_files, result.record.made) == (None, (), None)
+
+
+@pytest.mark.parametrize("name", ["result-1.ome.zarr", "result-2.ome.tif", "result-2.ome.zarr"])
+def test_earlier_results_take_an_analysis_and_lose_nothing(tmp_path, name):
+    old, copy = open_result(DATA / name), shutil.copytree(DATA, tmp_path / "data") / name
+    again = save_analysis(open_result(copy), Analysis(np.ones(old.phase.shape[-2:], np.uint8)))
+    np.testing.assert_array_equal(again.levels[0], old.levels[0])
+    assert again.record.replace(format_version=old.record.format_version) == old.record
+    assert again.analysis.labels.all()

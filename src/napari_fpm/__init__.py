@@ -9,7 +9,9 @@ from typing import Any
 _HOMES = {
     "Analysis": "model.analysis",
     "FpmError": "core.errors",
+    "MeasureSettings": "model.measurement",
     "Result": "model.result",
+    "RowFilter": "model.measurement",
     "Setup": "model.setup",
     "Stack": "model.stack",
     "as_colours": "io.stacks",

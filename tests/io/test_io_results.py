@@ -186,3 +186,11 @@ def test_a_run_records_when_and_from_what_it_was_made(tmp_path, name):
     assert result.raw_files == (tmp_path / "raw" / "stack.tif",) and tmp_path.name not in record_text(result.path)
     assert before <= result.record.made <= datetime.now(UTC)
     assert result.record.is_of(stack_of(frames.astype(np.float64))) and not result.record.is_of(stack_of(frames + 1))
+
+
+def test_a_released_results_windows_path_is_not_passed_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    result = result_of(1, NOISE[:8, :8])
+    record = result.record.replace(options={"weights": r"Q:\Users\bob\mine.safetensors"})
+    save_result(replace(result, record=record), tmp_path / "r.zarr")
+    assert '"mine.safetensors"' in record_text(tmp_path / "r.zarr")

@@ -23,7 +23,10 @@ def stored_record(result: Result, path: Path) -> dict[str, Any]:
 
     def relative(text: str) -> str:
         folders.add(Path(text).parent)
-        return _relative(Path(text), path.parent) or PureWindowsPath(text).name  # which parts at either slash
+        as_windows = PureWindowsPath(text)  # which parts at either slash
+        if as_windows.anchor and not Path(text).anchor:  # an earlier format, written on another system
+            return as_windows.name
+        return _relative(Path(text), path.parent) or as_windows.name
 
     stored = _changed(result.record.model_dump(mode="json"), PATHS, relative)
     stored = _changed(stored, MESSAGES, lambda text: _without(folders, text))
