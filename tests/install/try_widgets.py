@@ -1,4 +1,4 @@
-"""Use the installed plugin as a first-time user would. Run in the environment that plain_environment.py makes."""
+"""Use the installed plugin as a first-time user would. Run in the environment that newest.py makes."""
 
 import os
 import pkgutil
