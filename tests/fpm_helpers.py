@@ -1,5 +1,6 @@
 """Small microscopes and stacks for the tests."""
 
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -98,6 +99,13 @@ def result_of(intensity, phase, pixel_um=0.5, times=1, wavelengths_um=(0.5,), do
         levels.append(levels[-1][..., ::2, ::2])
     changes = {"layout": layout, "planes": planes, "warnings": (), "frame_shape": region.shape}
     return Result(levels, record.replace(stack_name="smear_red" if colours else "smear", **changes))
+
+
+def on_known_glass(result):
+    """One of `result_of`, without its warning that no glass is known."""
+    glass = open_result(Path(__file__).parent / "data" / "result-2.ome.tif").record.planes[0].glass
+    planes = [entry.replace(glass=glass) for entry in result.record.planes]
+    return replace(result, record=result.record.replace(planes=planes))
 
 
 def discs(shape, *centres, radius=10):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from fpm_helpers import discs, result_of
+from fpm_helpers import discs, on_known_glass, result_of
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -36,8 +36,8 @@ def saved(tmp_path):
 def test_the_figures_of_two_slabs():
     phase = PHASE.copy()
     phase[10, 10:12] = 2 * np.pi, 0
-    with pytest.warns(UserWarning, match="No empty glass"):
-        cells = measure(result_of(np.where(LABELS, 0.1, 1), phase, doubted=Region(0, 0, 6, 6)), LABELS)
+    result = on_known_glass(result_of(np.where(LABELS, 0.1, 1), phase, doubted=Region(0, 0, 6, 6)))
+    cells = measure(result, LABELS, weigh_stained=True)
     wanted = {
         "label": [7, 300],
         "y_um": [7.25, 17.25],
@@ -49,15 +49,22 @@ def test_the_figures_of_two_slabs():
         "absorbance": [1, 1],
         "touches_edge": [False, True],
         "distrusted": [True, False],
+        "diameter_um": [np.sqrt(200 / np.pi), np.sqrt(100 / np.pi)],
+        "elongation": [2, 1],
+        "circularity": [0.81, 0.93],
+        "solidity": [1, 1],
+        "clump": [False, False],
+        "stained": [True, True],
     }
-    assert list(cells) == list(wanted)
+    assert cells.pop("doubt").tolist() == ["it is a test", ""] and list(cells) == list(wanted)
+    cells["circularity"] = cells["circularity"].round(2)  # Crofton's perimeter is short along the pixels' own axes
     np.testing.assert_allclose(list(cells.values()), list(wanted.values()), rtol=1e-5)
 
 
 def test_times_and_colours_each_have_their_figures():
     intensity = np.reshape([1, 0.1, 0.01], (3, 1, 1))
     phase = PHASE * np.reshape([1, 2, np.nan], (3, 1, 1, 1))
-    result = result_of(intensity, phase, times=3, wavelengths_um=(0.6, 0.5, 0.4))
+    result = on_known_glass(result_of(intensity, phase, times=3, wavelengths_um=(0.6, 0.5, 0.4)))
     cells = measure(result, LABELS)
     assert cells["time"].tolist() == [0, 0, 1, 1, 2, 2] and cells["distrusted"].tolist() == [0, 0, 0, 0, 1, 1]
     np.testing.assert_allclose(cells["mean_opd_nm"][::2], [250, 500, np.nan], rtol=1e-5)
@@ -114,7 +121,17 @@ def with_palette(path):
 )
 def test_the_command_takes_labels_as_programs_save_them(saved, tmp_path, name, write):
     write(tmp_path / name)
-    words = "--labels", tmp_path / name, "-o", tmp_path / "cells.csv", "--increment", 0.2, "--pixel", 1
+    words = (
+        "--labels",
+        tmp_path / name,
+        "-o",
+        tmp_path / "cells.csv",
+        "--increment",
+        0.2,
+        "--pixel",
+        1,
+        "--weigh-stained",
+    )
     assert "2 cells, 1 cut by the edge" in command("measure", saved, *words).output
     first, _ = csv.DictReader((tmp_path / "cells.csv").read_text("utf-8-sig").splitlines())
     assert [first[key] for key in ("label", "area_um2", "dry_mass_pg")] == ["7", "200", "250"]
@@ -125,13 +142,20 @@ def test_the_command_takes_labels_as_programs_save_them(saved, tmp_path, name, w
     [
         (("--labels", "small.npy"), "The labels are 20 × 60, but the result is 40 × 60"),
         (("--labels", "shares.npy"), "whole numbers"),
-        (("--labels", "objects.npy"), "Cannot read objects.npy"),
+        (("--labels", "objects.npy"), "objects.npy holds pickled Python objects"),
         (("--labels", "missing.tif"), "Cannot read missing.tif"),
         (("--labels", "small.npy", "--diameter", 5), "are for finding cells"),
         (("--threshold", 5), "by opd or by absorbance"),
         (("--increment", 180), "Protein has about 0.18"),
         (("--pixel", 500), "give it in µm"),
         (("--colour", "red"), "no colour 'red'"),
+        (("--keep", "area=1:2"), "Choose from label, y_um, x_um, area_um2"),
+        (("--keep", "area_um2=9:2"), "the least first"),
+        (("--keep", "area_um2>2"), "as area_um2=30:60"),
+        (("--without", "dust"), "clump, edge, distrusted, stained"),
+        (("--by", "colour"), "auto, opd or absorbance"),
+        (("--diameter", "nan"), "--diameter must be a finite number"),
+        (("--outlines", "cells.png"), "End its name in"),
         (("-o", "small.npy"), "End its name in .csv"),
         (("-o", "taken.csv"), "exists already"),
     ],

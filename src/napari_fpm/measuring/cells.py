@@ -1,12 +1,13 @@
-"""A table of cells: area, optical path, dry mass and absorbance, summed a block at a time.
+"""A table of cells: size, shape, optical path, dry mass and absorbance, summed a block at a time.
 
 Dry mass is the integral of the optical path over a cell, divided by the refraction increment.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
@@ -14,36 +15,57 @@ from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.channels import colour_number, nm_per_rad
 from napari_fpm.io.ome_zarr import chunks_of
-from napari_fpm.io.outputs import save_csv
-from napari_fpm.measuring.labels import LabelReader, label_reader, leading_axes, whole_numbers
-from napari_fpm.measuring.planes import absorbance, block_of, measured_planes
-from napari_fpm.measuring.segment import STAINED, find_cells
-from napari_fpm.model.result import Plane, Result
+from napari_fpm.measuring import marks
+from napari_fpm.measuring.contents import Contents, contents_of
+from napari_fpm.measuring.doubts import Doubts
+from napari_fpm.measuring.label_files import open_labels
+from napari_fpm.measuring.labels import LabelReader, label_blocks, label_reader, leading_axes
+from napari_fpm.measuring.masks import MASK, numbered
+from napari_fpm.measuring.planes import in_focus, measured_planes
+from napari_fpm.measuring.report import save_cells, summary
+from napari_fpm.measuring.segment import find
+from napari_fpm.measuring.shapes import Shapes, shapes_of
+from napari_fpm.model.analysis import Analysis
+from napari_fpm.model.measurement import INCREMENT_UM3_PER_PG, Cells, Mark, MeasureSettings, RowFilter
+from napari_fpm.model.result import Layout, Plane, Result
 from napari_fpm.progress import Progress, report
+from napari_fpm.quality.caveats import caveats as record_caveats
 
-Cells = dict[str, np.ndarray]  # columns, as scikit-image's regionprops_table gives them
-INCREMENT_UM3_PER_PG = 0.18  # the usual figure for protein
-DYE = "These cells are stained, and a dye changes the phase, so their masses are only rough."
-NO_GLASS = (
-    "No empty glass is known in this result, so the phase's zero is its median, and masses and absorbances may be off. "
-    "Draw the glass in the Measure widget, and level on it."
+__all__ = ["INCREMENT_UM3_PER_PG", "Cells", "analyse", "measure", "measure_cells", "save_cells", "summary"]
+PLACES = {"t": "time", "z": "defocus_um"}
+FIGURES = (
+    *("label", "y_um", "x_um", "area_um2", "mean_opd_nm", "peak_opd_nm", "dry_mass_pg"),
+    *("diameter_um", "elongation", "circularity", "solidity", *get_args(Mark)),
 )
+Figures = TypeVar("Figures", Shapes, Contents)
 
 
 def measure(
-    result: Result, labels: Any = None, *, increment_um3_per_pg: float = INCREMENT_UM3_PER_PG, colour: str | None = None
+    result: Result,
+    labels: Any = None,
+    *,
+    increment_um3_per_pg: float = INCREMENT_UM3_PER_PG,
+    colour: str | None = None,
+    weigh_stained: bool = False,
+    keep: RowFilter | None = None,
 ) -> Cells:
     """Measure every cell at every time and depth, without loading the result whole.
+
+    A thick specimen's slices are measured as one picture, so that each cell has one row, with its whole mass.
 
     Parameters
     ----------
     labels
         An array or a file, with 0 on the background and a number for each cell, on the result's pixels. It is (y, x),
-        or has the result's time and depth too. If None, `find_cells` makes it.
+        or has the result's time and depth too. A mask's separate objects are numbered. If None, `find_cells` makes it.
     increment_um3_per_pg
         The specific refraction increment, which is the same number in ml/g.
     colour
         Whose phase gives the optical path; by default the middle one.
+    weigh_stained
+        Whether stained cells get a dry mass, which the dye falsifies, in place of NaN.
+    keep
+        Which rows to return; by default all.
 
     Returns
     -------
@@ -56,17 +78,47 @@ def measure(
         When the figures should be distrusted.
     """
     check_increment(increment_um3_per_pg)
-    colour_number(result.layout, colour)
-    read = label_reader(find_cells(result) if labels is None else labels, result.layout)
-    cells = measure_cells(result, read, increment_um3_per_pg, colour)
-    for caveat in caveats(result):
-        warnings.warn(caveat, stacklevel=2)
-    return cells
+    settings = MeasureSettings(increment_um3_per_pg=increment_um3_per_pg, colour=colour, weigh_stained=weigh_stained)
+    analysis, cautions = analysis_of(result, labels, settings.replace(keep=keep or RowFilter()))
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    assert analysis.kept is not None
+    return analysis.kept
+
+
+def analyse(result: Result, labels: Any = None, settings: MeasureSettings | None = None) -> Analysis:
+    """As `measure`, but with the outlines and the settings beside the whole table, to be kept with the result."""
+    analysis, cautions = analysis_of(result, labels, settings or MeasureSettings())
+    for caution in cautions:
+        warnings.warn(caution, stacklevel=2)
+    return analysis
+
+
+def analysis_of(result: Result, labels: Any, settings: MeasureSettings) -> tuple[Analysis, list[str]]:
+    """The analysis, and the warnings that go with it."""
+    figures = settings.increment_um3_per_pg, settings.colour, settings.weigh_stained
+    finding, cautions = None, caveats(result)
+    check_settings(result, settings)
+    if labels is None:
+        labels, finding = find(in_focus(result), settings.by, settings.threshold, settings.diameter_um)
+    else:
+        given = open_labels(Path(labels)) if isinstance(labels, str | Path) else labels
+        if (labels := numbered(given, result)) is not given:
+            cautions.append(MASK)
+    cells = measure_cells(result, label_reader(labels, result.layout), *figures)
+    return Analysis(labels, cells, settings, finding), cautions
 
 
 def caveats(result: Result) -> list[str]:
-    record = result.record
-    return [*record.warnings, *record.failures, *[NO_GLASS] * (not all(entry.glass for entry in record.planes))]
+    return list(record_caveats(result.record))
+
+
+def check_settings(result: Result, settings: MeasureSettings) -> None:
+    """Before any work."""
+    check_increment(settings.increment_um3_per_pg)
+    colour_number(result.layout, settings.colour)
+    places = [PLACES[axis] for axis in leading_axes(in_focus(result).layout)]
+    settings.keep.keeps({name: [] for name in (*FIGURES, *_absorbances(result.layout), *places)})
 
 
 def check_increment(increment_um3_per_pg: float) -> None:
@@ -77,90 +129,66 @@ def check_increment(increment_um3_per_pg: float) -> None:
         )
 
 
-def measure_cells(result: Result, read: LabelReader, increment_um3_per_pg: float, colour: str | None = None) -> Cells:
+def measure_cells(
+    result: Result,
+    read: LabelReader,
+    increment_um3_per_pg: float,
+    colour: str | None = None,
+    weigh_stained: bool = False,
+) -> Cells:
+    """The whole table. Labels are read twice: for their shapes, and then along with the result."""
     check_increment(increment_um3_per_pg)
-    planes, blocks = measured_planes(result.layout, colour_number(result.layout, colour)), chunks_of(result.levels[0])
-    tables = []
-    for number, plane in enumerate(planes):
-        parts = []
-        for done, block in enumerate(blocks, number * len(blocks)):
-            report(Progress("Measuring", done, len(planes) * len(blocks)))
-            parts.append(_block_totals(result, plane, block, whole_numbers(read(plane, block))))
-        totals = _by_label(*(np.concatenate(part, -1) for part in zip(*parts, strict=True)))
-        tables.append(_columns(result, plane, totals, increment_um3_per_pg))
-    return {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    picture, doubts, number = in_focus(result), Doubts(result.record), colour_number(result.layout, colour)
+    planes = measured_planes(picture.layout, number)
+    total = 2 * len(planes) * len(chunks_of(picture.levels[0]))
+    steps = iter(range(total))
 
+    def blocks(plane: Plane) -> Iterator[tuple[Region, np.ndarray]]:
+        for block in label_blocks(read, result, plane):
+            report(Progress("Measuring", next(steps), total))
+            yield block
 
-def summary(cells: Cells) -> str:
-    count, sound = len(cells["label"]), ~(cells["touches_edge"] | cells["distrusted"])
-    what = "cells" if len(np.unique(cells["label"])) == count else "rows"
-    text = f"{count} {what}, {cells['touches_edge'].sum()} cut by the edge and {cells['distrusted'].sum()} distrusted."
-    if not sound.any():
-        return text if count else "No cells: the labels are 0 everywhere."
-    area, mass = (np.median(cells[name][sound]) for name in ("area_um2", "dry_mass_pg"))
-    dyed = max(np.median(column[sound]) for name, column in cells.items() if name.startswith("absorbance")) > STAINED
-    return f"{text} Medians of the rest: {area:.4g} µm², {mass:.3g} pg." + f" {DYE}" * bool(dyed)
-
-
-def save_cells(cells: Cells, path: str | Path, overwrite: bool = False) -> None:
-    """As CSV. A figure that is missing stays empty."""
-
-    def rows() -> Iterator[Any]:
-        yield cells.keys()
-        for row in zip(*cells.values(), strict=True):
-            yield [("" if np.isnan(value) else f"{value:.6g}") if isinstance(value, float) else value for value in row]
-
-    save_csv(rows(), Path(path), overwrite)
-
-
-def _block_totals(result: Result, plane: Plane, block: Region, labels: np.ndarray) -> tuple[np.ndarray, ...]:
-    layout, inside = result.layout, labels > 0
-    colours = [plane._replace(colour=colour) for colour in range(len(layout.colours) or 1)]
-
-    def values(at: Plane, channel: int) -> np.ndarray:
-        return block_of(result, at, channel, block)[inside] if inside.any() else np.empty(0)
-
-    rows, columns = np.add(np.nonzero(inside), [[block.top], [block.left]])
-    height, width = result.levels[0].shape[-2:]
-    phase, at_edge = values(plane, 1), (rows == 0) | (columns == 0) | (rows == height - 1) | (columns == width - 1)
-    doubted = _doubted(result, colours, block)[inside] | ~np.isfinite(phase)
-    terms = [np.ones(len(phase)), rows, columns, phase, at_edge, doubted]
-    return _by_label(labels[inside], [*terms, *(absorbance(values(at, 0)) for at in colours)], phase)
-
-
-def _by_label(labels: np.ndarray, terms: Any, heights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each label once, with its (term, label) sums and its highest value. It takes its own output again."""
-    found, owner = np.unique(labels, return_inverse=True)
-    peaks = np.full(len(found), np.nan)
-    np.fmax.at(peaks, owner, heights.astype(float))
-    return found, np.array([np.bincount(owner, term, len(found)) for term in terms], float), peaks
-
-
-def _doubted(result: Result, planes: list[Plane], block: Region) -> np.ndarray:
-    layout, mask = result.layout, np.zeros(block.shape, bool)
-    for tile in (tile for entry in result.record.planes if entry.plane in planes for tile in entry.residual.by_tile):
-        if tile.doubt and (part := tile.region.within(layout.region).scaled(layout.upsampling).intersection(block)):
-            mask[part.within(block).slices] = True
-    return mask
-
-
-def _columns(result: Result, plane: Plane, totals: tuple[np.ndarray, ...], increment: float) -> Cells:
-    labels, sums, peaks = totals
-    layout, to_nm = result.layout, nm_per_rad(result.record)[plane.colour]
-    pixels, rows, columns, phase, at_edge, doubted, *absorbances = sums
-    place = {"t": ("time", plane.time), "z": ("defocus_um", (layout.defocus_um or [0.0])[plane.depth])}
-    area, opd = pixels * layout.pixel_um**2, to_nm * phase / pixels
-    names = [f"absorbance_{colour}" for colour in layout.colours] or ["absorbance"]
+    outlines = [shapes_of(blocks(plane), picture.levels[0].shape[-2:]) for plane in planes]
+    measured, layout = list(zip(planes, outlines, strict=True)), picture.layout
+    shapes = _joined(outlines)
+    contents = _joined([contents_of(picture, at, ones, blocks(at), doubts.zones(at)) for at, ones in measured])
+    row_planes = [plane for plane, ones in measured for _ in ones.label]
+    time, _, depth = np.array(row_planes, np.int64).reshape(-1, 3).T
+    place = {"t": time, "z": np.take(layout.defocus_um or [0.0], depth)}
+    to_nm, area = nm_per_rad(result.record)[number], shapes.area * layout.pixel_um**2
+    mass = area * to_nm * contents.mean_phase / 1000 / increment_um3_per_pg
+    stained = marks.stained(shapes, contents, len(planes))
+    if not weigh_stained:
+        mass[stained] = np.nan
+    missing = ~np.isfinite(contents.mean_phase + contents.absorbance.sum(0))
+    doubt = doubts.column(row_planes, contents.in_zones, {"pixels missing": missing, "negative mass": mass < 0})
     return {
-        "label": labels,
-        **{place[axis][0]: np.full(len(labels), place[axis][1]) for axis in leading_axes(layout)},
-        "y_um": layout.origin_um[0] + layout.pixel_um * rows / pixels,
-        "x_um": layout.origin_um[1] + layout.pixel_um * columns / pixels,
+        "label": shapes.label if shapes.label.max(initial=0) >= 2**63 else shapes.label.astype(np.int64),
+        **{PLACES[axis]: place[axis] for axis in leading_axes(layout)},
+        "y_um": layout.origin_um[0] + layout.pixel_um * shapes.centre[0],
+        "x_um": layout.origin_um[1] + layout.pixel_um * shapes.centre[1],
         "area_um2": area,
-        "mean_opd_nm": opd,
-        "peak_opd_nm": to_nm * peaks,
-        "dry_mass_pg": area * opd / 1000 / increment,
-        **{name: total / pixels for name, total in zip(names, absorbances, strict=True)},
-        "touches_edge": at_edge > 0,
-        "distrusted": doubted > 0,
+        "mean_opd_nm": to_nm * contents.mean_phase,
+        "peak_opd_nm": to_nm * contents.peak_phase,
+        "dry_mass_pg": mass,
+        **dict(zip(_absorbances(layout), contents.absorbance, strict=True)),
+        "touches_edge": shapes.touches_edge,
+        "distrusted": doubt != "",
+        "diameter_um": 2 * np.sqrt(area / np.pi),
+        "elongation": shapes.elongation,
+        "circularity": shapes.circularity,
+        "solidity": shapes.solidity,
+        "clump": marks.clumps(shapes, contents),
+        "stained": stained,
+        "doubt": doubt,
     }
+
+
+def _absorbances(layout: Layout) -> list[str]:
+    return [f"absorbance_{colour}" for colour in layout.colours] or ["absorbance"]
+
+
+def _joined(parts: Sequence[Figures]) -> Figures:
+    """The labels of several planes, one after another."""
+    names = [field.name for field in fields(parts[0])]
+    return type(parts[0])(**{name: np.concatenate([getattr(part, name) for part in parts], -1) for name in names})

@@ -30,7 +30,7 @@ def is_zarr(path: Path) -> bool:
 
 
 def is_result(path: Path) -> bool:
-    labels = _channel_names(_ome(zarr.open(path, mode="r"))) if is_zarr(path) else []
+    labels = _channel_names(ome_of(zarr.open(path, mode="r"))) if is_zarr(path) else []
     return {"intensity", "phase"} <= {label.partition(" ")[0] for label in labels}
 
 
@@ -38,7 +38,7 @@ def read_zarr(path: Path) -> Source:
     if is_result(path):
         raise FpmError(f"{path} is a reconstruction, not a stack of raw frames.")
     node: Any = zarr.open(path, mode="r")
-    ome = _ome(node)
+    ome = ome_of(node)
     if "bioformats2raw.layout" in ome:
         source = read_zarr(path / "0")
         if is_zarr(path / "1"):
@@ -77,7 +77,7 @@ def _array(path: Path, axis_names: list[str] | None = None) -> Source:
     return source
 
 
-def _ome(node: Any) -> dict[str, Any]:
+def ome_of(node: Any) -> dict[str, Any]:
     return dict(node.attrs.get("ome", node.attrs))
 
 

@@ -11,7 +11,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.measuring.cells import INCREMENT_UM3_PER_PG, Cells, check_increment, measure_cells
-from napari_fpm.measuring.labels import checked_labels
+from napari_fpm.measuring.label_files import checked_labels
 from napari_fpm.measuring.segment import find_cells
 from napari_fpm.model.result import Result
 from napari_fpm.model.setup import Model
