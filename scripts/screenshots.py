@@ -66,7 +66,7 @@ def reconstruct(viewer: napari.Viewer) -> Any:
     shown = widget.reconstruction.shown
     shown.reveal("bright field")
     settle(widget)
-    for layer in widget.session.layers("truth"):
+    for layer in widget.session.layers("true phase", "true intensity"):
         viewer.layers.remove(layer)
     for view in "phase", "intensity", "bright field", "frames":
         (layer,) = shown.layers(view)
@@ -116,9 +116,9 @@ def measure(viewer: napari.Viewer) -> Any:
     first = sample(viewer)
     press_run(first, first.run_bar)
     widget = dock(viewer, "Measure")
-    press_run(widget, widget.action_bar)
+    press_run(widget, widget.run_bar)
     if not widget.measuring.cells:
-        sys.exit(widget.action_bar.outcome.label.text())
+        sys.exit(widget.run_bar.outcome.label.text())
     return widget
 
 
@@ -127,25 +127,25 @@ def compare(viewer: napari.Viewer) -> Any:
     for name, box in widget.choose.methods.items():
         if box.isChecked() != (name in COMPARED):
             box.click()
-    press_run(widget, widget.action_bar)
+    press_run(widget, widget.run_bar)
     if not widget.comparing.lineup or widget.comparing.lineup.failures:
-        sys.exit(widget.action_bar.outcome.label.text() or "The comparison failed.")
+        sys.exit(widget.run_bar.outcome.label.text() or "The comparison failed.")
     return widget
 
 
 def simulate(viewer: napari.Viewer) -> Any:
     widget = dock(viewer, "Simulate")
-    widget.presets.activated.emit(widget.presets.findText("cDIP-LO paper, 37 LEDs on rings"))
+    widget.microscope.presets.activated.emit(widget.microscope.presets.findText("cDIP-LO paper, 37 LEDs on rings"))
     press_run(widget, widget.run_bar)
     return widget
 
 
 def train(viewer: napari.Viewer) -> Any:
     widget = dock(viewer, "Train", "sparse")
-    widget.panel.choices.set("minutes", 1)
-    widget.panel.choices.set("output", "my-cdip.safetensors")
+    widget.training.choices.set("minutes", 1)
+    widget.training.choices.set("output", "my-cdip.safetensors")
     press_run(widget, widget.run_bar)
-    if not widget.use.isEnabled():
+    if not widget.run_bar.use.isEnabled():
         sys.exit("Training failed.")
     return widget
 

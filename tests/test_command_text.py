@@ -13,8 +13,8 @@ from napari_fpm.core.region import Region
 from napari_fpm.job import Job, without_frames
 from napari_fpm.methods import make_options
 from napari_fpm.simulation.presets import preset_setup
-from napari_fpm.widgets.command import SetupNotSaved, command_for
-from napari_fpm.widgets.shell import command_line
+from napari_fpm.widgets.reconstruct.state.command import SetupNotSaved, command_for
+from napari_fpm.widgets.reconstruct.state.shell import command_line
 
 SETUP = preset_setup("bench").with_illumination(rows=5, columns=5)
 FRAMES = np.ones((25, 32, 40), np.uint16)

@@ -14,8 +14,9 @@ from napari_fpm.core.region import Region
 from napari_fpm.io.stacks import stack_from_array
 from napari_fpm.simulation import specimens
 from napari_fpm.simulation.camera import simulate
-from napari_fpm.widgets.comparing import scenes
-from napari_fpm.widgets.comparing.pyramid import layer_data, with_marks
+from napari_fpm.widgets.compare.state import scenes
+from napari_fpm.widgets.compare.state.pyramid import layer_data, with_marks
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.layers.truth import simulated_layers
 from napari_fpm.widgets.views import dialogs
@@ -38,9 +39,9 @@ def widget(window):
 
 
 def compare(widget, qtbot):
-    widget.action_bar.run.click()
+    widget.run_bar.run.click()
     qtbot.waitUntil(lambda: not widget.comparing.task.busy, timeout=PATIENCE_MS)
-    assert widget.comparing.lineup, widget.action_bar.outcome.label.text()
+    assert widget.comparing.lineup, widget.run_bar.outcome.label.text()
     return widget.comparing.display
 
 
@@ -102,16 +103,16 @@ def test_from_a_simulation_to_a_comparison_and_back(window, widget, simulated, q
     assert in_sight(window) == ["epie", "truth"]
 
     monkeypatch.setattr(dialogs, "file_to_save", lambda *_: tmp_path / "table.csv")
-    widget.action_bar.table.click()
+    widget.run_bar.table.click()
     assert "Against truth" in (tmp_path / "table.csv").read_text("utf-8-sig")
-    widget.action_bar.leave.click()
+    widget.run_bar.leave.click()
     assert state(window) == before
     assert [layer.name for layer in window.layers][3:] == ["cells phase (epie)", "cells intensity (epie)"]
 
 
 def test_results_alone_are_compared_and_closing_the_dock_restores_the_viewer(window, widget, simulated, qtbot):
     result = reconstruct(simulated.stack, "epie", calibrate=False, threads=1, iterations=2)
-    widget.session.add(result_layers(result))[-1].name = "<b>first"
+    widget.session.add(result_layers(OpenResult(result)))[-1].name = "<b>first"
     before = state(window)
     compare(widget, qtbot)
     assert in_sight(window) == ["<b>first "]
@@ -122,10 +123,10 @@ def test_results_alone_are_compared_and_closing_the_dock_restores_the_viewer(win
 
 def test_ticked_results_are_compared_until_another_stack_is_opened(window, widget, simulated, qtbot):
     result = reconstruct(simulated.stack, "epie", calibrate=False, threads=1, iterations=2)
-    widget.session.add(result_layers(result))
+    widget.session.add(result_layers(OpenResult(result)))
     (box,) = widget.choose.results.boxes.values()
     box.click()
-    assert not widget.action_bar.run.isEnabled()
+    assert not widget.run_bar.run.isEnabled()
     box.click()
     compare(widget, qtbot)
     window.open_sample("napari-fpm", "bars")
@@ -135,7 +136,7 @@ def test_ticked_results_are_compared_until_another_stack_is_opened(window, widge
 
 def test_the_viewer_draws_as_before_after_leaving(window, widget, simulated, qtbot):
     result = reconstruct(simulated.stack, "epie", calibrate=False, threads=1, iterations=2)
-    widget.session.add(result_layers(result))
+    widget.session.add(result_layers(OpenResult(result)))
     widget.window().setUpdatesEnabled(True)
     qtbot.wait(50)
     before, canvas, contexts = window.screenshot(flash=False), QOpenGLContext.currentContext(), []
@@ -146,7 +147,7 @@ def test_the_viewer_draws_as_before_after_leaving(window, widget, simulated, qtb
         contexts.append(QOpenGLContext.currentContext())
 
     window.layers.events.removed.connect(note_context)
-    widget.action_bar.leave.click()
+    widget.run_bar.leave.click()
     window.layers.events.removed.disconnect(note_context)
     assert contexts == [canvas]  # buffers deleted in any other would crash a later drawing
     np.testing.assert_array_equal(window.screenshot(flash=False), before)
@@ -167,7 +168,7 @@ def test_a_large_picture_is_painted_only_where_it_is_read():
 
 
 def test_six_results_are_all_in_sight_under_names_that_differ_and_go_with_their_layers(window, widget, qtbot):
-    pictures = [result_layers(result_of(1, np.eye(64)))[-1] for _ in range(6)]
+    pictures = [result_layers(OpenResult(result_of(1, np.eye(64))))[-1] for _ in range(6)]
     with window.layers.batched_update():
         for number, layer in enumerate(widget.session.add(pictures)):
             layer.name = f"a long name for slide {number}"

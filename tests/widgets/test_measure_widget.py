@@ -9,6 +9,7 @@ from PIL import Image
 from qtpy.QtCore import Qt
 
 from napari_fpm import open_result, save_result
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.views import dialogs
 
@@ -16,7 +17,7 @@ LABELS = discs((80, 120), (20, 30), (50, 85))
 
 
 def measuring(ui, result):
-    ui.session.add(result_layers(result))
+    ui.session.add(result_layers(OpenResult(result)))
     widget = ui.dock("Measure")
     ui.wait(lambda: widget.measuring.shown.result is result)
     return widget
@@ -25,7 +26,7 @@ def measuring(ui, result):
 def press(ui, widget, button):
     button.click()
     ui.wait(lambda: not widget.measuring.task.busy and not widget.save.task.busy)
-    assert widget.measuring.cells, widget.action_bar.outcome.label.text()
+    assert widget.measuring.cells, widget.run_bar.outcome.label.text()
     return widget.measuring.cells
 
 
@@ -36,7 +37,7 @@ def click(viewer, position):
 
 def test_cells_are_found_over_time_linked_to_their_rows_and_saved(ui, tmp_path, monkeypatch):
     widget = measuring(ui, result_of(1, np.reshape([1, 2], (2, 1, 1, 1)) * LABELS, times=2))
-    cells, layer = press(ui, widget, widget.action_bar.run), ui.viewer.layers["cells"]
+    cells, layer = press(ui, widget, widget.run_bar.run), ui.viewer.layers["cells"]
     assert cells["time"].tolist() == [0, 0, 1, 1]
     widget.table.sortByColumn(widget.table.rows.names.index("dry_mass_pg"), Qt.SortOrder.DescendingOrder)
     widget.table.selectRow(0)
@@ -47,12 +48,12 @@ def test_cells_are_found_over_time_linked_to_their_rows_and_saved(ui, tmp_path, 
     assert widget.table.currentIndex().siblingAtColumn(0).data() == "3"
 
     monkeypatch.setattr(dialogs, "file_to_save", lambda parent, title, suggestion, _: tmp_path / suggestion.name)
-    widget.action_bar.save.click()
+    widget.run_bar.save.click()
     assert len((tmp_path / "smear-cells.csv").read_text("utf-8-sig").splitlines()) == 5
     widget.export.export("phase")
     ui.wait(lambda: (tmp_path / "smear-phase.ome.tif").exists())
     layer.paint((1, 0, 0, 70, 10), 9)
-    assert "Measure again" in widget.action_bar.expectation.label.text() and not widget.action_bar.save.isEnabled()
+    assert "Measure again" in widget.run_bar.expectation.label.text() and not widget.run_bar.save.isEnabled()
     for picture in ui.viewer.layers[:2]:
         ui.viewer.layers.remove(picture)
     assert widget.table.rows.rowCount() == 0
@@ -64,11 +65,11 @@ def test_other_plugins_labels_are_measured_where_they_lie_and_keep_their_feature
     coarse[2:5, 3:5] = 2
     place = {"scale": (2, 2), "translate": (4.25, 8.25), "units": ("µm", "µm")}
     layer = ui.viewer.add_labels(coarse, features={"kind": ["glass", "none", "mine"]}, **place)
-    cells = press(ui, widget, widget.action_bar.run)
+    cells = press(ui, widget, widget.run_bar.run)
     assert [cells[key][0] for key in ("label", "area_um2", "y_um", "x_um")] == [2, 24, 10.25, 15.25]
     assert layer.features.loc[2, ["kind", "mean_opd_nm"]].tolist() == ["mine", pytest.approx(250)]
     widget.measuring.choose(ui.viewer.add_labels(coarse, units=("µm", "µm")))
-    assert "The labels are 10 × 10" in widget.action_bar.expectation.label.text()
+    assert "The labels are 10 × 10" in widget.run_bar.expectation.label.text()
 
 
 def test_the_glass_and_the_scale_are_corrected_and_saved_over_their_own_file(ui, tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ from widget_helpers import PIXEL_UM, SETUP
 
 from napari_fpm import reconstruct
 from napari_fpm.io.results import save_result
+from napari_fpm.widgets.layers.roles import role_of
 from napari_fpm.widgets.state.memory import recall
 from napari_fpm.widgets.state.session import TYPING_PAUSE_MS
 
@@ -25,10 +26,10 @@ def magnify(ui, magnification):
 
 
 def assert_own_scales(ui, count):
-    layers = [layer for layer in ui.viewer.layers if "fpm_result" in layer.metadata]
+    layers = [layer for layer in ui.viewer.layers if role_of(layer).result]
     assert len(layers) == 2 * count
     for layer in layers:
-        layout = layer.metadata["fpm_result"].layout
+        layout = role_of(layer).result.layout
         assert np.allclose(layer.scale, layout.pixel_um)
         assert np.allclose(layer.data_to_world((0, 0)), layout.origin_um)
 
@@ -129,7 +130,7 @@ def test_the_wheel_over_a_field_scrolls_its_panel(ready):
 def test_a_double_click_starts_the_work_and_does_not_cancel_it(ready, name):
     widget, release = ready.dock(name), threading.Event()
     widget.parentWidget().raise_()
-    bar = getattr(widget, "run_bar", None) or widget.action_bar
+    bar = widget.run_bar
     bar.run._action = lambda: bar.task.call(release.wait)
     ready.qtbot.wait(100)
     bar.run.setEnabled(True)

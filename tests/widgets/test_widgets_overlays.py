@@ -13,9 +13,11 @@ from napari_fpm import open_result, reconstruct, stack_from_array
 from napari_fpm.core.region import Region
 from napari_fpm.io.results import save_result
 from napari_fpm.model.result import GlassRecord, Result
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.overlays import overlay_layers
 from napari_fpm.widgets.layers.placement import Placement
 from napari_fpm.widgets.layers.results import result_layers
+from napari_fpm.widgets.layers.roles import role_of
 
 REGION = Region(4, 8, 24, 28)
 TILES = Region(4, 8, 24, 16), Region(4, 20, 24, 16)  # they meet between columns 21 and 22
@@ -64,7 +66,8 @@ def marked(plain, plane, **axes):
 )
 def test_overlays_lie_over_a_region_and_follow_its_sliders(plain, axes, plane, points, doubt):
     turn, origin = np.array([[0.8, -0.6], [0.6, 0.8]]), np.array([50.0, -20.0])
-    pictures = result_layers(marked(plain, plane, **axes), Placement(np.full(2, 3.0), origin, ("µm", "µm"), turn))
+    opened = OpenResult(marked(plain, plane, **axes))
+    pictures = result_layers(opened, Placement(np.full(2, 3.0), origin, ("µm", "µm"), turn))
     viewer = ViewerModel()
     viewer.add_image(np.zeros((25, 2, 2)), units=("pixel", "µm", "µm"))  # for the LED slider
     for data in pictures:
@@ -73,7 +76,7 @@ def test_overlays_lie_over_a_region_and_follow_its_sliders(plain, axes, plane, p
     verdict, *_, glass = (
         viewer.add_layer(Layer.create(*data))
         for kind in ("verdict", "glass")
-        for data in overlay_layers(kind, pictures[-1][1])
+        for data in overlay_layers(kind, opened, pictures[-1][1])
     )
     assert viewer.dims.nsteps[:-2] == steps
     assert viewer.layers.extent.units is not None
@@ -128,12 +131,12 @@ def test_a_saved_verdict_opens_with_its_result_and_stays_out_of_a_comparison(ui,
     layers, shown, boxes = ui.viewer.layers, ui.reconstruction.shown, ui.widget.fit.overlays
 
     def in_sight():
-        return [layer.metadata.get("fpm_kind") for layer in layers if layer.visible]
+        return [role_of(layer).kind for layer in layers if layer.visible]
 
     for name in "doubted", "plain":
         ui.open(tmp_path / f"{name}.ome.tif")
         ui.wait(lambda name=name: shown.result and shown.result.path.name == f"{name}.ome.tif")
-        ui.wait(lambda: layers.selection.active.metadata["fpm_kind"] == "intensity")
+        ui.wait(lambda: role_of(layers.selection.active).kind == "intensity")
     assert in_sight() == ["phase", "intensity", "verdict", "phase", "intensity"]
     boxes["verdict"].click()
     assert list(layers[-1].features.doubt) == ["", ""]

@@ -13,6 +13,7 @@ from widget_helpers import PIXEL_UM, SETUP
 from napari_fpm import FpmError, Stack, open_result, reconstruct, stack_from_array
 from napari_fpm.core.region import Region
 from napari_fpm.widgets.contributions import get_reader, layers_from
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.preview import KEPT_SIDE_PX, Sketch
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
@@ -89,7 +90,7 @@ def test_the_reader_takes_only_what_is_evidently_fpm(stack_file, tmp_path_factor
 def test_a_result_is_written_and_read_back_in_place(frames, tmp_path, ending):
     stack, path = stack_from_array(frames, SETUP), str(tmp_path / f"cells{ending}")
     result = reconstruct(stack, "epie", iterations=1, calibrate=False, threads=1, region=(4, 8, 24, 24))
-    viewer = viewer_with(result_layers(result))
+    viewer = viewer_with(result_layers(OpenResult(result)))
     assert viewer.layers.save(path, selected=True) == [path]
     assert open_result(path).record == result.record
     # napari cannot offer a reader for only some folders, so a Zarr store goes through Open… in the widget.

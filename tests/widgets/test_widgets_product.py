@@ -20,12 +20,13 @@ from napari_fpm.progress import Note, Progress
 from napari_fpm.samples import load_sample
 from napari_fpm.simulation.presets import PRESETS, preset_setup
 from napari_fpm.training.job import Trained
-from napari_fpm.widgets import contributions, train
+from napari_fpm.widgets import contributions
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
 from napari_fpm.widgets.reconstruct import ReconstructWidget
-from napari_fpm.widgets.state import reconstruction
+from napari_fpm.widgets.reconstruct.state import reconstruction
 from napari_fpm.widgets.state.memory import memory_file, recall, remember
 from napari_fpm.widgets.state.session import Session
+from napari_fpm.widgets.train.state import training
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.model_form import ModelForm
 from napari_fpm.widgets.wording import without_flags
@@ -45,7 +46,7 @@ WITHOUT_UNIT |= {"counts", "exclude", "threads", "seed", "steps", "slice_count"}
 def press(ui, widget):
     assert widget.run_bar.run.isEnabled(), widget.run_bar.expectation.label.text()
     widget.run_bar.run.click()
-    ui.wait(lambda: not widget.task.busy)
+    ui.wait(lambda: not widget.run_bar.task.busy)
 
 
 def test_the_widgets_share_a_place_and_every_field_has_a_unit_and_a_tooltip(ui):
@@ -96,19 +97,18 @@ def test_planning_leaves_an_open_stack_its_setup_and_simulates_from_a_layer(read
     ui, cells = ready, ready.session.acquisition
     simulate = ui.dock("Simulate")
     ui.fill(simulate, rows="3")
-    assert "15 frames" in simulate.setup.fourier.figures.text()
+    assert "15 frames" in simulate.microscope.setup.fourier.figures.text()
     assert ui.field("rows").value == "3"
     assert ui.session.stacks(cells)[0].setup == SETUP
 
     ui.viewer.add_image(np.tile(np.arange(20.0), (20, 1)), name="ramp")
     ui.fill(simulate, sample="image layers", width_px="20", height_px="16", board_turn_deg="2")
     assert not simulate.run_bar.run.isEnabled()
-    simulate.sample.phase.setCurrentText("ramp")
-    simulate.sample.phase.activated.emit(0)
+    simulate.sample.phase.activated.emit(simulate.sample.phase.findText("ramp"))
     press(ui, simulate)
     assert ui.names[2:] == ["simulated true phase", "simulated true intensity", "simulated"]
     assert [layer.name for layer in ui.viewer.layers if layer.visible] == ["simulated"]
-    phase, _ = ui.session.layers("truth")
+    phase, _ = ui.session.layers("true phase", "true intensity")
     assert np.ptp(phase.data) == pytest.approx(1, abs=0.1)
     assert ui.reconstruction.job().stacks[0].setup == SETUP.with_illumination(rows=3)
     assert ui.run().phase.shape == phase.data.shape
@@ -117,8 +117,8 @@ def test_planning_leaves_an_open_stack_its_setup_and_simulates_from_a_layer(read
 def test_a_preset_is_remembered_for_the_next_start(ui):
     simulate = ui.dock("Simulate")
     assert not simulate.run_bar.run.isEnabled()
-    simulate.presets.activated.emit(list(PRESETS).index("cdip-lo"))
-    assert "37 frames" in simulate.setup.fourier.figures.text()
+    simulate.microscope.presets.activated.emit(list(PRESETS).index("cdip-lo"))
+    assert "37 frames" in simulate.microscope.setup.fourier.figures.text()
     ui.wait(recall)
     assert Session(ViewerModel()).draft.shown == preset_setup("cdip-lo")
     ui.viewer.open_sample("napari-fpm", "bars")
@@ -240,14 +240,14 @@ def test_training_is_cancelled_resumed_and_asks_before_replacing(ready, tmp_path
         while True:
             yield Progress("Training")
 
-    monkeypatch.setattr(train, "training_events", endless)
+    monkeypatch.setattr(training, "training_events", endless)
     monkeypatch.setattr(dialogs, "confirm", lambda _, text: questions.append(text) or "unfinished" in text)
     monkeypatch.setattr(dialogs, "file_to_save", lambda *_: tmp_path / "mine")
     ui.fill(widget, network="dmftn", begin_with="scratch", minutes="3", pictures=str(tmp_path))
     widget.panel.real.boxes[ui.session.acquisition].click()
     for count in 1, 2:
         widget.run_bar.run.click()
-        ui.wait(lambda count=count: len(widget.losses.steps) == count)
+        ui.wait(lambda count=count: len(widget.training.steps) == count)
         widget.run_bar.cancel.click()
         assert widget.run_bar.run.text() == "Resume"
     job = jobs[0]
@@ -256,7 +256,7 @@ def test_training_is_cancelled_resumed_and_asks_before_replacing(ready, tmp_path
     job.output.touch()
     widget.run_bar.run.click()
     assert "Replace it?" in questions[-1]
-    assert not widget.task.busy
+    assert not widget.run_bar.task.busy
 
 
 def test_trained_weights_reach_reconstruct_in_one_click(ui, tmp_path):
@@ -266,6 +266,6 @@ def test_trained_weights_reach_reconstruct_in_one_click(ui, tmp_path):
     press(ui, widget)
     assert read_card(path, "cdip").steps == 2
     ui.wait(lambda: not widget.losses.isHidden() and len(widget.losses.training.getData()[0]) == 2)
-    widget.use.click()
+    widget.run_bar.use.click()
     assert list(ui.viewer.window.dock_widgets.values()) == [ui.widget, widget]
     assert (ui.field("method").value, ui.field("weights").value) == ("cdip-lo", path)

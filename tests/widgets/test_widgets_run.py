@@ -13,7 +13,7 @@ from napari_fpm.model.result import Plane
 from napari_fpm.progress import Progress
 from napari_fpm.runs import forecast
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
-from napari_fpm.widgets.state import reconstruction
+from napari_fpm.widgets.reconstruct.state import reconstruction
 from napari_fpm.widgets.views import dialogs
 
 

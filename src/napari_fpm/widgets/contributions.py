@@ -7,14 +7,12 @@ from typing import Any
 from napari import current_viewer
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.io.results import is_result, open_result, save_result
-from napari_fpm.io.stacks import FrameAxisUnknown, RawFormat, looks_like_fpm, open_stacks
+from napari_fpm.io.results import is_result, save_result
+from napari_fpm.io.stacks import FrameAxisUnknown, looks_like_fpm
 from napari_fpm.samples import SHIPPED, load_sample
-from napari_fpm.widgets.layers.acquisition import RESULT
-from napari_fpm.widgets.layers.overlays import VERDICT, is_doubted, overlay_layers
+from napari_fpm.widgets.layers.files import layers_from
 from napari_fpm.widgets.layers.placement import LayerData
-from napari_fpm.widgets.layers.results import result_layers
-from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
+from napari_fpm.widgets.layers.roles import role_of_data
 from napari_fpm.widgets.layers.truth import simulated_layers
 from napari_fpm.widgets.wording import without_flags
 
@@ -30,13 +28,6 @@ def sample_layers(name: str) -> list[LayerData]:
 tissue, bars, sparse, noisy, thick, wide = (
     partial(sample_layers, name) for name in ("tissue", "bars", "sparse", "noisy", "thick", "wide")
 )
-
-
-def layers_from(path: Any, frame_axis: int | None = None, raw_format: RawFormat | None = None) -> list[LayerData]:
-    if is_result(path):
-        layers = result_layers(result := open_result(path))
-        return layers + (overlay_layers(VERDICT, layers[-1][1]) if is_doubted(result.record) else [])
-    return stack_layers(acquisition_of(open_stacks(path, frame_axis=frame_axis, raw_format=raw_format)))
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
@@ -57,7 +48,7 @@ def _read(path: str | list[str]) -> list[LayerData]:
 
 def write_result(path: str, layers: list[LayerData]) -> list[str]:
     """Any layer of a result stands for the whole of it."""
-    results = {keywords["metadata"].get(RESULT) for _, keywords, _ in layers} - {None}
+    results = {result for data, keywords, _ in layers if (result := role_of_data(data, keywords).result)}
     if not results:
         raise FpmError(
             "These layers hold no FPM result. Select a result's intensity or phase, or choose another format."

@@ -1,16 +1,9 @@
-"""What a layer's metadata says about where it came from."""
+"""The stacks of one field of view as the viewer holds them, with their form."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 from napari_fpm.model.stack import Colour, Stack
-
-ACQUISITION = "fpm_acquisition"  # on its frames, and on every layer that lies over them
-RESULT = "fpm_result"
-KIND = "fpm_kind"  # frames, bright field, intensity, phase, verdict, glass, truth, preview or region
-COLOUR = "fpm_colour"  # of a result's phase, as its layout counts them
-PREVIEW_OF = "fpm_preview_of"  # intensity or phase
-REVISED = "fpm_revised"  # the result was levelled or scaled since it was saved
 
 Keys = dict[str, dict[str, Any]]  # shaped like fpm.toml, and perhaps incomplete or wrong
 

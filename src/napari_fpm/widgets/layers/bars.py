@@ -1,23 +1,24 @@
 """The colour bar of whichever phase or depth map is in sight."""
 
+from weakref import WeakSet
+
 from napari.components import ViewerModel
 from napari.layers import Image
 
-from napari_fpm.widgets.layers.acquisition import KIND, PREVIEW_OF
-from napari_fpm.widgets.layers.overlays import DEPTH_MAP
-
-IN_SIGHT = "fpm_in_sight"
+from napari_fpm.widgets.layers.roles import role_of
 
 
-def view_of(layer: Image) -> str | None:
-    return layer.metadata.get(PREVIEW_OF, layer.metadata.get(KIND))
+class ColourBars:
+    def __init__(self, viewer: ViewerModel) -> None:
+        self._viewer = viewer
+        self._in_sight: WeakSet[Image] = WeakSet()
 
-
-def follow_phase(viewer: ViewerModel) -> None:
-    """napari would show the bar of a covered layer too. The user's own choice lasts until the view changes."""
-    visible = [layer for layer in viewer.layers if isinstance(layer, Image) and layer.visible]
-    in_sight = visible if viewer.canvas.grid.enabled else visible[-1:]
-    for layer in visible:
-        if view_of(layer) in ("phase", DEPTH_MAP) and layer.metadata.get(IN_SIGHT, False) != (layer in in_sight):
-            layer.colorbar.size, layer.colorbar.font_size = (12, 110), 9
-            layer.metadata[IN_SIGHT] = layer.colorbar.visible = layer in in_sight
+    def follow(self) -> None:
+        """napari would show the bar of a covered layer too. The user's own choice lasts until the view changes."""
+        visible = [layer for layer in self._viewer.layers if isinstance(layer, Image) and layer.visible]
+        in_sight = visible if self._viewer.canvas.grid.enabled else visible[-1:]
+        for layer in visible:
+            if role_of(layer).view in ("phase", "depth") and (layer in self._in_sight) != (layer in in_sight):
+                self._in_sight ^= {layer}
+                layer.colorbar.size, layer.colorbar.font_size = (12, 110), 9
+                layer.colorbar.visible = layer in in_sight

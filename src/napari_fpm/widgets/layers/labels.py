@@ -15,23 +15,28 @@ from napari_fpm.core.region import Region
 from napari_fpm.io.ome_zarr import CHUNK
 from napari_fpm.measuring.labels import LabelReader, label_reader
 from napari_fpm.model.result import Layout, Plane, Result
-from napari_fpm.widgets.layers.acquisition import KIND, RESULT
 from napari_fpm.widgets.layers.placement import padded
 from napari_fpm.widgets.layers.results import sliders_of
+from napari_fpm.widgets.layers.roles import Role, role_of
 
-DRAWN_GLASS = "drawn glass"
 GLASS_COLOUR = "#ff30c0"  # unlike any of the phase's
 OUTLINES = "#ff3030", "#ff8c00", "#ff30c0", "#00b4ff", "#00d050"  # some of napari's own vanish on glass or on phase
 BRUSH_SHARE = 1 / 25  # of the field
 
 
 def could_be_cells(layer: Layer) -> bool:
-    return isinstance(layer, Labels) and KIND not in layer.metadata
+    return isinstance(layer, Labels) and role_of(layer).kind is None
+
+
+def result_in(picture: Image) -> Result:
+    result = role_of(picture).result
+    assert result
+    return result
 
 
 def cells_layer(labels: Any, picture: Image, name: str) -> Labels:
     """`labels` are (y, x), or have the result's time and depth too. A mosaic's are shown as a pyramid."""
-    result: Result = picture.metadata[RESULT]
+    result = result_in(picture)
     is_mosaic, sliders = len(result.levels) > 1, sliders_of(result.layout)
     labels = _lazy(labels) if is_mosaic else np.array(labels)
     labels = labels.squeeze().astype(labels.dtype.newbyteorder("=") if labels.dtype.kind in "iu" else np.int32)
@@ -57,15 +62,17 @@ def _lazy(array: Any) -> da.Array:
 
 
 def glass_layer(mask: np.ndarray, block_px: float, picture: Image) -> Labels:
-    look = {"colormap": {None: "transparent", 1: GLASS_COLOUR}, "opacity": 0.4, "metadata": {KIND: DRAWN_GLASS}}
-    layer = Labels(mask.astype(np.uint8), name=DRAWN_GLASS, **look, **_over(picture, 2, block_px))
+    look = {"colormap": {None: "transparent", 1: GLASS_COLOUR}, "opacity": 0.4}
+    look |= Role("drawn glass", role_of(picture).owner).keywords()
+    layer = Labels(mask.astype(np.uint8), name="drawn glass", **look, **_over(picture, 2, block_px))
     layer.brush_size = max(1, round(BRUSH_SHARE * max(mask.shape)))
     return layer
 
 
 def ruler_layer(picture: Image) -> Shapes:
-    width = max(picture.metadata[RESULT].levels[0].shape[-2:]) / 400
-    return Shapes(ndim=2, name="known length", edge_color="gold", edge_width=width, **_over(picture, 2))
+    width = max(result_in(picture).levels[0].shape[-2:]) / 400
+    look = {"edge_color": "gold", "edge_width": width} | Role("ruler", role_of(picture).owner).keywords()
+    return Shapes(ndim=2, name="known length", **look, **_over(picture, 2))
 
 
 def _over(picture: Image, ndim: int, block_px: float = 1) -> dict[str, Any]:
@@ -82,7 +89,7 @@ def _over(picture: Image, ndim: int, block_px: float = 1) -> dict[str, Any]:
 
 def reader_of(layer: Labels, picture: Image, point: tuple[float, ...]) -> LabelReader:
     """Pixel for pixel if the shapes agree, since many plugins drop the scale. Otherwise as it lies in the viewer."""
-    layout, data = picture.metadata[RESULT].layout, layer.data[0] if layer.multiscale else layer.data
+    layout, data = result_in(picture).layout, layer.data[0] if layer.multiscale else layer.data
     try:
         return label_reader(data, layout)
     except FpmError:

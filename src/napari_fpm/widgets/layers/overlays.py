@@ -10,12 +10,13 @@ import dask.array as da
 import numpy as np
 
 from napari_fpm.core.region import Region
-from napari_fpm.io.channels import name_of
 from napari_fpm.model.result import GlassRecord, Layout, Plane, Record, Result
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.placement import LayerData
+from napari_fpm.widgets.layers.roles import Overlay, Role
 
-VERDICT, GLASS, DEPTH_MAP = OVERLAYS = "verdict", "glass", "depth"
+OVERLAYS: tuple[Overlay, ...] = "verdict", "glass", "depth"
+VERDICT, GLASS, DEPTH_MAP = OVERLAYS
 PLACING = "scale", "translate", "affine", "units", "axis_labels"
 TRUSTED, DOUBTED = "#30c060", ("#b00000", "#a05000", "#900090", "#1030b0")  # the latter by reason
 GLASS_COLOUR = "#00c8ff"
@@ -23,7 +24,7 @@ DEPTH_TINTS = {"name": "depth", "colors": ["#78b4ff", "#9ceb9c", "#ff9680"]}  # 
 LABEL_CHARACTERS = 26
 
 
-def has_overlay(record: Record, kind: str) -> bool:
+def has_overlay(record: Record, kind: Overlay) -> bool:
     return record.format_version > 1 if kind == VERDICT else any(getattr(entry, kind) for entry in record.planes)
 
 
@@ -31,22 +32,21 @@ def is_doubted(record: Record) -> bool:
     return any(tile.doubt for entry in record.planes for tile in entry.residual.by_tile)
 
 
-def overlay_layers(kind: str, picture: Mapping[str, Any]) -> list[LayerData]:
+def overlay_layers(kind: Overlay, opened: OpenResult, picture: Mapping[str, Any]) -> list[LayerData]:
     """`picture` holds the keywords of one of the result's layers, whose place and sliders these take."""
-    record: Record = picture["metadata"][RESULT].record
+    record = opened.result.record
     layout, sliders = record.layout, len(picture["scale"]) - 2
-    owner = picture["metadata"][ACQUISITION]
 
-    def keywords(label: str) -> dict[str, Any]:
-        name = f"{owner.name if owner else name_of(record)} {label.strip()} ({record.method})"
-        return {key: picture[key] for key in PLACING} | {"name": name, "metadata": picture["metadata"] | {KIND: kind}}
+    def keywords(label: str, colour: int = 0) -> dict[str, Any]:
+        name = f"{opened.name} {label.strip()} ({record.method})"
+        return {key: picture[key] for key in PLACING} | {"name": name} | Role(kind, opened, colour).keywords()
 
     if kind == VERDICT:
         return [_verdict(record, sliders, keywords(kind))]
     if kind == DEPTH_MAP:
-        return [_depth(picture["metadata"][RESULT], sliders, keywords("depth in µm"))]
+        return [_depth(opened.result, sliders, keywords("depth in µm"))]
     return [
-        _glass(record, number, sliders, keywords(f"{kind} {colour}"))
+        _glass(record, number, sliders, keywords(f"{kind} {colour}", number))
         for number, colour in enumerate(layout.colours or [""])
     ]
 

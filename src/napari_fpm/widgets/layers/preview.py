@@ -12,11 +12,12 @@ from napari_fpm.exporting.eyepiece import GAMMA
 from napari_fpm.io.ome_zarr import level_shapes
 from napari_fpm.model.events import TilePreview
 from napari_fpm.model.result import Layout
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, PREVIEW_OF, Acquisition
+from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.lazy_level import LazyLevel
 from napari_fpm.widgets.layers.pictures import contrast
 from napari_fpm.widgets.layers.placement import Placement
 from napari_fpm.widgets.layers.results import PHASE_COLORMAP
+from napari_fpm.widgets.layers.roles import PREVIEWS, Role
 
 KEPT_SIDE_PX = 2048
 
@@ -70,16 +71,16 @@ class Preview:
         self.layers = [
             Image(
                 sketch.levels if shapes[1:] else sketch.levels[0],
-                name=f"{acquisition.name} {kind} (preview)",
+                name=f"{acquisition.name} {view} (preview)",
                 colormap=colormap,
-                gamma=GAMMA if kind == "intensity" else 1,
+                gamma=GAMMA if view == "intensity" else 1,
                 contrast_limits=(0, 1),
-                visible=kind == "intensity",
-                metadata={ACQUISITION: acquisition, KIND: "preview", PREVIEW_OF: kind},
+                visible=view == "intensity",
+                **Role(kind, acquisition).keywords(),
                 **placement.keywords(layout.region, layout.upsampling),
             )
-            for sketch, kind, colormap in zip(
-                self._sketches, ("intensity", "phase"), ("gray", PHASE_COLORMAP), strict=True
+            for sketch, (kind, view), colormap in zip(
+                self._sketches, PREVIEWS.items(), ("gray", PHASE_COLORMAP), strict=True
             )
         ]
         viewer.layers.extend(reversed(self.layers))

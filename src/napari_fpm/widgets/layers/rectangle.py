@@ -5,8 +5,9 @@ from napari.layers import Shapes
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.placement import Placement
+from napari_fpm.widgets.layers.roles import Role
 
 
 def rectangle_layer(acquisition: Acquisition, placement: Placement, region: Region | None = None) -> Shapes:
@@ -17,7 +18,7 @@ def rectangle_layer(acquisition: Acquisition, placement: Placement, region: Regi
         face_color="transparent",
         edge_color="gold",
         edge_width=max(acquisition.frame_shape) / 250,
-        metadata={ACQUISITION: acquisition, KIND: "region"},
+        **Role("region", acquisition).keywords(),
         **placement.keywords(),
     )
     if region:

@@ -3,52 +3,55 @@
 from typing import Any
 
 from napari_fpm.exporting.eyepiece import GAMMA, WHITE
-from napari_fpm.io.channels import name_of
 from napari_fpm.model.result import Layout, Result
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, COLOUR, KIND, RESULT, Acquisition
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.pictures import as_rgb, contrast
 from napari_fpm.widgets.layers.placement import DEPTH, TIME, LayerData, Placement, Sliders, padded
+from napari_fpm.widgets.layers.roles import Role
 
 PHASE_COLORMAP = "viridis"
 
 
-def result_layers(
-    result: Result, placement: Placement | None = None, acquisition: Acquisition | None = None
-) -> list[LayerData]:
-    layout, record = result.layout, result.record
+def result_layers(opened: OpenResult, placement: Placement | None = None) -> list[LayerData]:
+    result, layout, record = opened.result, opened.result.layout, opened.result.record
     placement = placement or Placement.of_pixel(layout.pixel_um * layout.upsampling)
-    sliders, colours = sliders_of(layout), range(len(layout.colours) or 1)
-    name = acquisition.name if acquisition else name_of(record)
+    place = placement.keywords(layout.region, layout.upsampling, sliders_of(layout))
     middle = record.planes[0].plane._replace(depth=len(layout.defocus_um) // 2)
-
-    def pyramid(channel: int, colour: int) -> list[Any]:
-        place = (slice(None),) * (layout.times > 1) + (channel * len(colours) + colour,)
-        return [padded(level[place], sliders) for level in result.levels]
+    ending = f" slices ({record.method})" if record.holds_slices else f" ({record.method})"
 
     def limits(channel: int, colour: int) -> tuple[float, float]:
         return contrast(result.levels[-1][layout.index(middle._replace(colour=colour), channel)])
 
-    def layer(kind: str, label: str, levels: list[Any], colour: int = 0, **look: Any) -> LayerData:
-        keywords = {
-            "name": f"{name} {label}{' slices' * record.holds_slices} ({record.method})",
-            "multiscale": len(levels) > 1,
-            "rgb": False,
-            "metadata": {ACQUISITION: acquisition, RESULT: result, KIND: kind, COLOUR: colour},
-        }
-        keywords |= placement.keywords(layout.region, layout.upsampling, sliders) | look
-        return levels if len(levels) > 1 else levels[0], keywords, "image"
+    def layer(role: Role, label: str, **look: Any) -> LayerData:
+        keywords = {"name": f"{opened.name} {label}{ending}", "multiscale": len(result.levels) > 1, "rgb": False}
+        return picture_data(result, role), keywords | role.keywords() | place | look, "image"
 
     # A mosaic's phase would be read at every pan, though its intensity covers it.
     look = {"colormap": PHASE_COLORMAP, "visible": len(result.levels) == 1}
-    layers = [
-        layer("phase", label, pyramid(1, n), n, contrast_limits=limits(1, n), **look)
-        for n, label in enumerate(layout.channels[len(colours) :])
+    phases = [
+        layer(Role("phase", opened, colour), label, contrast_limits=limits(1, colour), **look)
+        for colour, label in enumerate(layout.channels[len(layout.channels) // 2 :])
     ]
-    if not layout.colours:
-        return [*layers, layer("intensity", "intensity", pyramid(0, 0), contrast_limits=limits(0, 0), gamma=GAMMA)]
-    by_level = zip(*(pyramid(0, n) for n in colours), strict=True)
-    levels = [as_rgb(dict(zip(layout.colours, level, strict=True))) for level in by_level]
-    return [*layers, layer("intensity", "intensity", levels, contrast_limits=(0.0, WHITE), gamma=GAMMA, rgb=True)]
+    look = {"contrast_limits": (0.0, WHITE), "rgb": True} if layout.colours else {"contrast_limits": limits(0, 0)}
+    return [*phases, layer(Role("intensity", opened), "intensity", gamma=GAMMA, **look)]
+
+
+def picture_data(result: Result, role: Role) -> Any:
+    """Of its intensity or of one colour's phase: an array, or a mosaic's pyramid."""
+    layout, colours = result.layout, range(len(result.layout.colours) or 1)
+
+    def pyramid(channel: int) -> list[Any]:
+        place = (slice(None), channel) if layout.times > 1 else (channel,)
+        return [padded(level[place], sliders_of(layout)) for level in result.levels]
+
+    if role.kind == "phase":
+        levels = pyramid(len(colours) + role.colour)
+    elif layout.colours:
+        by_level = zip(*map(pyramid, colours), strict=True)
+        levels = [as_rgb(dict(zip(layout.colours, level, strict=True))) for level in by_level]
+    else:
+        levels = pyramid(0)
+    return levels if len(levels) > 1 else levels[0]
 
 
 def sliders_of(layout: Layout) -> Sliders:

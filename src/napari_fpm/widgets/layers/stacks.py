@@ -15,9 +15,10 @@ from napari_fpm.exporting.eyepiece import GAMMA
 from napari_fpm.io.stacks import open_stack, stack_from_array
 from napari_fpm.model.stack import Stack
 from napari_fpm.quality.bright_field import bright_frames
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.pictures import as_rgb, contrast
 from napari_fpm.widgets.layers.placement import LED, TIME, LayerData, Placement, padded
+from napari_fpm.widgets.layers.roles import Role, role_of
 
 
 def acquisition_of(stacks: Sequence[Stack]) -> Acquisition:
@@ -41,15 +42,15 @@ def stack_layers(acquisition: Acquisition) -> list[LayerData]:
             "auto_contrast": True,  # dark-field frames are hundreds of times dimmer than bright ones
             "colormap": colour or "gray",
             "blending": "additive" if colour else "translucent",
-            "metadata": {ACQUISITION: acquisition, KIND: "frames"},
+            **Role("frames", acquisition).keywords(),
         }
         layers.append((padded(frames, sliders), keywords | placement.keywords(sliders=sliders), "image"))
     return layers
 
 
 def could_be_frames(layer: Layer) -> bool:
-    if KIND in layer.metadata:
-        return layer.metadata[KIND] == "frames"
+    if kind := role_of(layer).kind:
+        return kind == "frames"
     return isinstance(layer, Image) and layer.ndim == 3 and not layer.rgb
 
 
@@ -80,6 +81,6 @@ def bright_field_layer(acquisition: Acquisition, sums: dict[Any, np.ndarray], pl
         "rgb": len(sums) > 1,
         "contrast_limits": limits,
         "gamma": GAMMA,
-        "metadata": {ACQUISITION: acquisition, KIND: "bright field"},
+        **Role("bright field", acquisition).keywords(),
     }
     return picture, keywords | placement.keywords(), "image"

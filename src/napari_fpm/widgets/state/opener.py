@@ -12,10 +12,11 @@ from napari_fpm.core.errors import FpmError
 from napari_fpm.io.channels import without_colour
 from napari_fpm.io.stacks import FrameAxisUnknown, RawFormat, as_colours
 from napari_fpm.model.stack import Stack
-from napari_fpm.widgets.contributions import layers_from
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
+from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.camera import zoom_to
+from napari_fpm.widgets.layers.files import layers_from
 from napari_fpm.widgets.layers.placement import LED, LayerData
+from napari_fpm.widgets.layers.roles import Role, assign, role_of
 from napari_fpm.widgets.layers.stacks import could_be_frames, stack_layers, stack_of_layer
 from napari_fpm.widgets.state.draft import SetupDraft
 from napari_fpm.widgets.state.session import Session
@@ -49,7 +50,7 @@ class Opener(QObject):
     def candidates(self) -> list[Layer]:
         """A layer for each acquisition, and every other layer that could be one."""
         layers = filter(could_be_frames, self.session.viewer.layers)
-        return list({id(layer.metadata.get(ACQUISITION, layer)): layer for layer in layers}.values())
+        return list({role_of(layer).acquisition or layer: layer for layer in layers}.values())
 
     def open(self, path: Path, frame_axis: int | None = None, raw_format: RawFormat | None = None) -> None:
         self._source = path
@@ -58,8 +59,8 @@ class Opener(QObject):
     def pick(self, layer: Layer, frame_axis: int | None = None) -> None:
         self._source = layer
         self.task.cancel()
-        if ACQUISITION in layer.metadata:
-            return self.session.choose(layer.metadata[ACQUISITION])
+        if acquisition := role_of(layer).acquisition:
+            return self.session.choose(acquisition)
         array = layer.data[0] if layer.multiscale else layer.data
         if frame_axis is None and array.shape[0] == array.shape[1] != array.shape[2]:
             return self.failed.emit(FrameAxisUnknown(layer.name, array.shape, (0, 1, 2)))
@@ -82,16 +83,16 @@ class Opener(QObject):
 
     def pick_newest(self) -> None:
         """Another reader's layer may be anything, so it is left for the user to pick."""
-        ours = [layer for layer in self.candidates if ACQUISITION in layer.metadata]
-        if ours and ours[-1].metadata[ACQUISITION] is not self.session.acquisition:
-            self.session.choose(ours[-1].metadata[ACQUISITION])
+        ours = self.session.acquisitions()
+        if ours and ours[-1] is not self.session.acquisition:
+            self.session.choose(ours[-1])
 
     def combine_colours(self) -> None:
         """Of the three open stacks, or of the three that are selected."""
         viewer = self.session.viewer
-        layers = [layer for layer in self.candidates if ACQUISITION in layer.metadata]
+        layers = [layer for layer in self.candidates if role_of(layer).acquisition]
         layers = layers if len(layers) == 3 else [layer for layer in layers if layer in viewer.layers.selection]
-        parts: list[Acquisition] = [layer.metadata[ACQUISITION] for layer in layers]
+        parts = [part for layer in layers if (part := role_of(layer).acquisition)]
         if len(parts) != 3 or any(len(part.stacks) > 1 for part in parts):
             raise FpmError("Open the red, green and blue stacks, and select their three layers.")
         stacks = as_colours([_as_edited(part) for part in parts])
@@ -102,7 +103,7 @@ class Opener(QObject):
         self._add(stack_layers(combined))
 
     def _on_layer_added(self, layer: Layer) -> None:
-        if layer.metadata.get(KIND) == "frames":
+        if role_of(layer).kind == "frames":
             self._settle.start()
 
     def _on_opened(self, opened: Stack | list[LayerData]) -> None:
@@ -115,15 +116,15 @@ class Opener(QObject):
                 layer.visible = False
                 return self._add(stack_layers(acquisition))
             # A new scale would part the layer from any others that the user has laid over it.
-            alone = all(other is layer or KIND in other.metadata for other in layers)
+            alone = all(other is layer or role_of(other).kind for other in layers)
             acquisition.scaled_by_setup = alone and bool(np.all(layer.scale == 1)) and layer.units[-1] == "pixel"
-            layer.metadata.update({ACQUISITION: acquisition, KIND: "frames"})
+            assign(layer, Role("frames", acquisition))
             layer.auto_contrast, layer.axis_labels = True, (LED, "y", "x")
             self.session.choose(acquisition)
         return None
 
     def _add(self, layers: list[LayerData]) -> None:
         top = self.session.add(layers)[-1]
-        if top.metadata[KIND] == "frames":
+        if role_of(top).kind == "frames":
             self.pick_newest()
         zoom_to(self.session.viewer, top)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
@@ -17,12 +18,14 @@ from napari_fpm.io.description import overlay
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.result import Layout
 from napari_fpm.model.stack import Stack
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, Acquisition
-from napari_fpm.widgets.layers.bars import follow_phase
+from napari_fpm.widgets.layers.acquisition import Acquisition
+from napari_fpm.widgets.layers.bars import ColourBars
 from napari_fpm.widgets.layers.camera import zoom_to
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.pictures import ignore_hot_pixels
 from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
 from napari_fpm.widgets.layers.rectangle import drawn_region
+from napari_fpm.widgets.layers.roles import Kind, role_of
 from napari_fpm.widgets.state.draft import RAW_KEYS, SetupDraft, keys_of_stack
 from napari_fpm.widgets.state.memory import recall, remember
 from napari_fpm.widgets.state.timer import delayed
@@ -38,7 +41,7 @@ class Session(QObject):
     layers_changed = Signal()  # in name, visibility or content
     layer_selected = Signal(object)
     slider_moved = Signal()
-    result_replaced = Signal(object, object)  # by a changed one, in the same layers
+    result_changed = Signal(object)  # with an OpenResult that was levelled, scaled, saved or joined to its stack
 
     _by_viewer: ClassVar[WeakValueDictionary[int, "Session"]] = WeakValueDictionary()
 
@@ -53,6 +56,7 @@ class Session(QObject):
         self.viewer, self.draft = viewer, SetupDraft()
         self.acquisition: Acquisition | None = None
         self.detached = False  # the form was parted from its stack, to plan another microscope
+        self._bars = ColourBars(viewer)
         self.draft.borrow(recall())
         self._pause = delayed(self, self.apply_pixel_size, TYPING_PAUSE_MS)
         self._pause.timeout.connect(self.remember_setup)
@@ -130,17 +134,40 @@ class Session(QObject):
         return tuple(stacks)
 
     def acquisitions(self) -> list[Acquisition]:
-        frames = (layer for layer in self.viewer.layers if layer.metadata.get(KIND) == "frames")
-        return list(dict.fromkeys(layer.metadata[ACQUISITION] for layer in frames))
+        roles = map(role_of, self.viewer.layers)
+        return list(dict.fromkeys(role.acquisition for role in roles if role.kind == "frames" and role.acquisition))
 
-    def layers(self, *kinds: str, of: Acquisition | None = None) -> list[Layer]:
-        """Those of an acquisition, by default the chosen one, from the bottom up."""
+    def results(self) -> list[OpenResult]:
+        """Those with a picture in the viewer, from the bottom up."""
+        roles = map(role_of, self.viewer.layers)
+        return list(dict.fromkeys(role.opened for role in roles if role.kind in ("intensity", "phase") and role.opened))
+
+    def layers(self, *kinds: Kind, of: Acquisition | None = None) -> list[Layer]:
+        """Those of an acquisition and its results, by default the chosen one's, from the bottom up."""
         of = of or self.acquisition
-        ours = [layer for layer in self.viewer.layers if of and layer.metadata.get(ACQUISITION) is of]
-        return [layer for layer in ours if not kinds or layer.metadata[KIND] in kinds]
+        ours = [layer for layer in self.viewer.layers if of and role_of(layer).acquisition is of]
+        return [layer for layer in ours if not kinds or role_of(layer).kind in kinds]
 
-    def add(self, layers: Iterable[LayerData]) -> list[Layer]:
-        return [self.viewer.add_layer(Layer.create(*layer)) for layer in layers]
+    def layers_of(self, opened: OpenResult | None, *kinds: Kind) -> list[Layer]:
+        """Those of a result, from the bottom up."""
+        ours = [layer for layer in self.viewer.layers if opened and role_of(layer).opened is opened]
+        return [layer for layer in ours if not kinds or role_of(layer).kind in kinds]
+
+    def title_of(self, opened: OpenResult) -> str:
+        """As the list of layers has it, without the word that would be wrong over its phase."""
+        picture = self.layers_of(opened, "intensity", "phase")[-1]
+        return picture.name.replace(f" {role_of(picture).kind} (", " (")
+
+    @property
+    def folder(self) -> Path:
+        """Where to suggest saving: with the stack, unless it is one of the package's samples."""
+        path = self.acquisition.stacks[0].path if self.acquisition else None
+        if path is None or path.is_relative_to(Path(__file__).parents[2]):
+            return Path.cwd()
+        return path if path.is_dir() and path.suffix != ".zarr" else path.parent
+
+    def add(self, layers: Iterable[LayerData], **look: Any) -> list[Layer]:
+        return [self.viewer.add_layer(Layer.create(data, keywords | look, kind)) for data, keywords, kind in layers]
 
     def placement(self, of: Acquisition | None = None) -> Placement:
         return Placement.of_layer(self.layers("frames", of=of)[0])
@@ -188,14 +215,14 @@ class Session(QObject):
         placement = self.placement()
         factor = self.draft.setup(colour).microscope.pixel_um / placement.scale[0]
         if not np.isclose(factor, 1) or placement.units[0] == "pixel":
-            for layer in self.layers("frames", "bright field", "truth", "region"):
+            for layer in self.layers("frames", "bright field", "true intensity", "true phase", "region"):
                 rescale(layer, factor)
             self.viewer.reset_view()
 
     def _bring_into_view(self, before: Acquisition | None) -> None:
         """Stacks lie over one another, so another would cover the chosen one or show around it."""
         for layer in self.viewer.layers:
-            if layer.visible and layer.metadata.get(ACQUISITION) not in (None, self.acquisition):
+            if layer.visible and role_of(layer).acquisition not in (None, self.acquisition):
                 layer.visible = False
         frames = self.layers("frames")
         if not any(layer.visible for layer in self.layers()):
@@ -215,7 +242,7 @@ class Session(QObject):
         self._set_contrast(event.source)
 
     def _set_contrast(self, layer: Any) -> None:
-        if layer.metadata.get(KIND) == "frames":
+        if role_of(layer).kind == "frames":
             ignore_hot_pixels(layer, self.viewer.dims.point)
 
     def _on_inserted(self, event: Any) -> None:
@@ -238,7 +265,7 @@ class Session(QObject):
         self.layers_changed.emit()
 
     def _follow_phase(self) -> None:
-        follow_phase(self.viewer)
+        self._bars.follow()
 
     def _on_selected(self, event: Any) -> None:
         self.layer_selected.emit(event.value)

@@ -11,28 +11,27 @@ from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.result import Result
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Colour, Stack
-from napari_fpm.widgets.layers.acquisition import ACQUISITION, KIND, RESULT, REVISED, Acquisition
-from napari_fpm.widgets.layers.bars import view_of
-from napari_fpm.widgets.layers.labels import DRAWN_GLASS
+from napari_fpm.widgets.layers.acquisition import Acquisition
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.overlays import OVERLAYS, PLACING, VERDICT, overlay_layers
 from napari_fpm.widgets.layers.placement import DEPTH_AXIS, TIME_AXIS
+from napari_fpm.widgets.layers.roles import PREVIEWS, Kind, Overlay, View, role_of
 from napari_fpm.widgets.layers.stacks import bright_field, bright_field_layer
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.state.timer import delayed
 
-VIEWS = "frames", "bright field", "intensity", "phase"
+VIEWS: tuple[View, ...] = "frames", "bright field", "intensity", "phase"
 
 
 class Shown(QObject):
     changed = Signal()
-    reopened = Signal(object)  # with a Result that came from a file
+    reopened = Signal(object)  # with an OpenResult that came from a file
 
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
         self.session, self.summing = session, Task(self)
-        self.result: Result | None = None
-        self.acquisition: Acquisition | None = None  # the result's, if it is open
+        self.opened: OpenResult | None = None
         self.calibrations: dict[int, Calibration] = {}  # by colour
         self.summing.succeeded.connect(self._on_summed)
         self._settle = delayed(self, self.show_newest)
@@ -41,37 +40,34 @@ class Shown(QObject):
         session.layer_selected.connect(self._on_layer_selected)
         session.layer_removed.connect(self._on_layer_removed)
         session.chosen.connect(self._on_chosen)
-        session.result_replaced.connect(self._on_replaced)
+        session.result_changed.connect(self._on_result_changed)
 
-    def show(self, result: Result | None, acquisition: Acquisition | None = None) -> None:
-        self.result, self.acquisition = result, acquisition
-        self.calibrations = dict(enumerate(result.record.calibrations)) if result else {}
+    @property
+    def result(self) -> Result | None:
+        return self.opened.result if self.opened else None
+
+    @property
+    def acquisition(self) -> Acquisition | None:
+        """The result's, if it is open."""
+        return self.opened.acquisition if self.opened else None
+
+    def show(self, opened: OpenResult | None) -> None:
+        self.opened = opened
+        self.calibrations = dict(enumerate(opened.result.record.calibrations)) if opened else {}
         self.changed.emit()
 
     def show_newest(self) -> None:
-        for layer in [layer for layer in self.session.viewer.layers if RESULT in layer.metadata][-1:]:
-            result, acquisition = layer.metadata[RESULT], layer.metadata[ACQUISITION]
-            if acquisition is None:
-                self.reopened.emit(result)
-            self.show(result, layer.metadata[ACQUISITION])
-            selection, pictures = self.session.viewer.layers.selection, self._pictures_of(result)
-            if selection.active is layer and pictures:  # napari would save a lone verdict as a table of shapes
-                selection.active = pictures[-1]
+        for opened in self.session.results()[-1:]:
+            if opened.acquisition is None:
+                self.reopened.emit(opened)
+            self.show(opened)
+            selection = self.session.viewer.layers.selection
+            if selection.active in self.session.layers_of(opened, VERDICT):  # napari would save it as a table of shapes
+                selection.active = self._pictures[-1]
 
     def add_calibration(self, colour: int, calibration: Calibration) -> None:
         self.calibrations[colour] = calibration
         self.changed.emit()
-
-    @staticmethod
-    def came_from(result: Result, acquisition: Acquisition) -> bool:
-        record, first_times = result.record, [stacks[0] for stacks in acquisition.by_colour.values()]
-        shapes = [(found.setup.frame_count, *record.frame_shape) for found in record.calibrations]
-        return record.stack_name == first_times[0].name and shapes == [stack.frames.shape for stack in first_times]
-
-    def attach(self, result: Result, acquisition: Acquisition) -> None:
-        for layer in self._layers_of(result):
-            layer.metadata[ACQUISITION] = acquisition
-        self.show(result, acquisition)
 
     @property
     def colour(self) -> int:
@@ -101,48 +97,47 @@ class Shown(QObject):
         wanted = self.session.position(TIME_AXIS), self.colour, depth
         return int(np.abs(np.subtract([entry.plane for entry in self.result.record.planes], wanted)).sum(1).argmin())
 
-    def layers(self, view: str) -> list[Layer]:
-        if view in ("frames", "bright field"):
-            return self.session.layers(view)
-        if self.result is None:
-            return [layer for layer in self.session.layers("preview") if view_of(layer) == view]
-        layers = [layer for layer in self._layers_of(self.result) if layer.metadata[KIND] == view]
-        return layers[self.colour :][:1] or layers[:1]
+    def layers(self, kind: Kind) -> list[Layer]:
+        if kind in ("frames", "bright field"):
+            return self.session.layers(kind)
+        if self.opened is None:
+            return [layer for layer in self.session.layers() if PREVIEWS.get(role_of(layer).kind) == kind]
+        layers = self.session.layers_of(self.opened, kind)
+        return [layer for layer in layers if role_of(layer).colour == self.colour] or layers[:1]
 
     @property
-    def view(self) -> str | None:
+    def view(self) -> Kind | None:
         """Of the topmost picture in sight."""
-        return view_of(topmost) if (topmost := self._topmost) else None
+        return role_of(topmost).view if (topmost := self._topmost) else None
 
     @property
-    def is_revised(self) -> bool:
-        return any(layer.metadata.get(REVISED) for layer in self._pictures_of(self.result))
+    def _pictures(self) -> list[Layer]:
+        return self.session.layers_of(self.opened, "intensity", "phase")
 
     @property
     def _topmost(self) -> Image | None:
         layers = reversed(self.session.viewer.layers)
-        pictures = (layer for layer in layers if isinstance(layer, Image) and layer.metadata.get(KIND) not in OVERLAYS)
+        pictures = (layer for layer in layers if isinstance(layer, Image) and role_of(layer).kind not in OVERLAYS)
         return next((layer for layer in pictures if layer.visible), None)
 
-    def overlay(self, kind: str, on: bool) -> None:
-        """Show or hide the verdict or the glass. Their layers are made when first wanted."""
-        viewer, pictures = self.session.viewer, self._pictures_of(self.result)
-        if on and pictures and not self.layers(kind):
-            like = {key: getattr(pictures[-1], key) for key in (*PLACING, "metadata")}
+    def overlay(self, kind: Overlay, on: bool) -> None:
+        """Show or hide the verdict, the glass or the depths. Their layers are made when first wanted."""
+        session, viewer, pictures = self.session, self.session.viewer, self._pictures
+        if on and self.opened and pictures and not self.layers(kind):
+            like = {key: getattr(pictures[-1], key) for key in PLACING}
             like["affine"] = like["affine"].affine_matrix
             # Under any later result, which it says nothing about; and the verdict's words over the glass.
-            below = self._layers_of(self.result)[-1] if kind == VERDICT else pictures[-1]
-            for place, data in enumerate(overlay_layers(kind, like), viewer.layers.index(below) + 1):
+            below = session.layers_of(self.opened)[-1] if kind == VERDICT else pictures[-1]
+            for place, data in enumerate(overlay_layers(kind, self.opened, like), viewer.layers.index(below) + 1):
                 viewer.layers.insert(place, Layer.create(*data))
             viewer.layers.selection.active = pictures[-1]
         wanted = self.layers(kind) if on else []
-        for layer in self._layers_of(self.result):
-            if layer.metadata[KIND] == kind:
-                layer.visible = layer in wanted
+        for layer in session.layers_of(self.opened, kind):
+            layer.visible = layer in wanted
         if on and self._topmost not in pictures and not viewer.canvas.grid.enabled:
             self._uncover(pictures[-1:])
 
-    def reveal(self, view: str) -> None:
+    def reveal(self, view: View) -> None:
         """Hide what covers a view. The frames stay under it, around a region."""
         if view == "bright field":
             stacks, time = self.session.stacks(), round(self.session.position(TIME_AXIS))
@@ -156,8 +151,9 @@ class Shown(QObject):
     def _uncover(self, wanted: list[Layer]) -> None:
         layers = self.session.viewer.layers
         for layer in layers[layers.index(wanted[0]) :] if wanted else []:
-            kind, is_own = layer.metadata.get(KIND), layer.metadata.get(RESULT) is self.result
-            if kind not in (None, "region", DRAWN_GLASS) and not (kind in OVERLAYS and is_own):
+            role = role_of(layer)
+            lies_on_it = role.opened is self.opened and role.kind not in ("intensity", "phase") and role.opened
+            if role.kind not in (None, "region") and not lies_on_it:
                 layer.visible = layer in wanted
         if wanted:
             layers.selection.active = wanted[-1]
@@ -169,40 +165,35 @@ class Shown(QObject):
                 session.viewer.layers.remove(old)
             session.add([bright_field_layer(acquisition, sums, session.placement())])
 
-    def _layers_of(self, result: Result | None) -> list[Layer]:
-        return [layer for layer in self.session.viewer.layers if result and layer.metadata.get(RESULT) is result]
-
-    def _pictures_of(self, result: Result | None) -> list[Layer]:
-        return [layer for layer in self._layers_of(result) if layer.metadata[KIND] not in OVERLAYS]
-
     def _remove_orphans(self) -> None:
-        layers = self.session.viewer.layers
+        layers, present = self.session.viewer.layers, self.session.results()
         for layer in list(layers):
-            if layer.metadata.get(KIND) in OVERLAYS and not self._pictures_of(layer.metadata[RESULT]):
+            if role_of(layer).kind in OVERLAYS and role_of(layer).opened not in present:
                 layers.remove(layer)
 
     def _on_layer_added(self, layer: Layer) -> None:
-        if RESULT in layer.metadata and layer.metadata[ACQUISITION] is None:
+        role = role_of(layer)
+        if role.opened and role.kind == "intensity" and role.acquisition is None:
             self._settle.start()  # once all of its layers are there
             self.session.viewer.canvas.overlays.scale_bar.visible = True
 
     def _on_layer_selected(self, layer: Layer | None) -> None:
-        if layer is not None and layer.metadata.get(RESULT, self.result) is not self.result:
-            self.show(layer.metadata[RESULT], layer.metadata[ACQUISITION])
+        opened = None if layer is None else role_of(layer).opened
+        if opened is not self.opened and opened in self.session.results():
+            self.show(opened)
 
     def _on_layer_removed(self) -> None:
         self._tidy.start()  # later, since the viewer may be in the middle of removing layers itself
-        if self.result and not self._pictures_of(self.result):
+        if self.opened and not self._pictures:
             self.show(None)
 
-    def _on_replaced(self, old: Result, new: Result) -> None:
-        if self.result is old:
-            self.show(new, self.acquisition)
+    def _on_result_changed(self, opened: OpenResult) -> None:
+        if opened is self.opened:
+            self.show(opened)
 
     def _on_chosen(self) -> None:
-        for layer in self.session.layers("intensity")[-1:]:
-            return self.show(layer.metadata[RESULT], self.session.acquisition)
-        return self.show(None)
+        pictures = self.session.layers("intensity")
+        self.show(role_of(pictures[-1]).opened if pictures else None)
 
 
 def _summed(acquisition: Acquisition | None, stacks: list[Stack]) -> tuple[Acquisition | None, dict[Any, np.ndarray]]:

@@ -1,1 +1,1 @@
-"""The panels that the widgets are made of."""
+"""The panels and parts that several widgets are made of."""

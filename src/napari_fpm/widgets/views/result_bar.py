@@ -7,15 +7,15 @@ from pathlib import Path
 from qtpy.QtWidgets import QWidget
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.io.channels import name_of
 from napari_fpm.io.results import open_result, save_result
 from napari_fpm.model.result import Result
+from napari_fpm.widgets.layers.open_result import OpenResult
+from napari_fpm.widgets.layers.roles import View
 from napari_fpm.widgets.state.revise import replace_result
 from napari_fpm.widgets.state.shown import VIEWS, Shown
 from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.parts import Button, row, stack_up
-from napari_fpm.widgets.views.setup_panel import folder_of
 
 TOOLTIPS = {
     "frames": "The raw frames; the LED slider steps through them",
@@ -28,18 +28,18 @@ TOOLTIPS = {
 def suggested_output(shown: Shown, ending: str) -> Path:
     """With fpm in its name, a result opens by drag and drop."""
     name = shown.session.acquisition.name if shown.session.acquisition else "result"
-    return folder_of(shown.session) / f"{Path(name).name}.fpm{ending}"
+    return shown.session.folder / f"{Path(name).name}.fpm{ending}"
 
 
 def suggested_file(shown: Shown, ending: str) -> Path:
     """Named after the result on show, and beside its file if it has one."""
-    assert shown.result
-    path, name = shown.result.path, shown.acquisition.name if shown.acquisition else name_of(shown.result.record)
-    return (path.parent if path else folder_of(shown.session)) / f"{Path(name).name}{ending}"
+    assert shown.opened
+    path, name = shown.opened.result.path, shown.opened.name
+    return (path.parent if path else shown.session.folder) / f"{Path(name).name}{ending}"
 
 
 class ViewSwitch(QWidget):
-    def __init__(self, shown: Shown, views: Sequence[str] = VIEWS) -> None:
+    def __init__(self, shown: Shown, views: Sequence[View] = VIEWS) -> None:
         super().__init__()
         self.shown = shown
         self.buttons = {view: Button(view.capitalize(), TOOLTIPS[view], partial(self._reveal, view)) for view in views}
@@ -51,7 +51,7 @@ class ViewSwitch(QWidget):
         shown.summing.failed.connect(self._on_failure)
         self._refresh()
 
-    def _reveal(self, view: str) -> None:
+    def _reveal(self, view: View) -> None:
         self._refresh()
         self.shown.reveal(view)
 
@@ -64,9 +64,9 @@ class ViewSwitch(QWidget):
         dialogs.refuse(self, str(error))
 
 
-def _saved(result: Result, path: Path) -> tuple[Result, Result]:
-    save_result(result, path, overwrite=True)
-    return result, open_result(path)
+def _saved(opened: OpenResult, path: Path) -> tuple[OpenResult, Result]:
+    save_result(opened.result, path, overwrite=True)
+    return opened, open_result(path)
 
 
 class SaveButton(Button):
@@ -84,15 +84,15 @@ class SaveButton(Button):
         self.setText("Saving…" if self.task.busy else "Save…")
 
     def _save(self) -> None:
-        result, suggestion = self.shown.result, suggested_file(self.shown, ".fpm.ome.tif")
-        if not (result and (path := dialogs.file_to_save(self, "Save the result", suggestion, dialogs.RESULTS))):
+        opened, suggestion = self.shown.opened, suggested_file(self.shown, ".fpm.ome.tif")
+        if not (opened and (path := dialogs.file_to_save(self, "Save the result", suggestion, dialogs.RESULTS))):
             return
         # The file dialog asks about an existing file, but a Zarr store is a folder.
         if not path.is_dir() or dialogs.confirm(self, f"{path} exists already. Replace it?"):
-            self.task.call(partial(_saved, result, path))
+            self.task.call(partial(_saved, opened, path))
 
-    def _on_saved(self, pair: tuple[Result, Result]) -> None:
-        if pair[0].path:  # the file that it read from may just have been replaced
+    def _on_saved(self, pair: tuple[OpenResult, Result]) -> None:
+        if pair[0].result.path:  # the file that it read from may just have been replaced
             replace_result(self.shown.session, *pair, saved=True)
 
     def _on_failure(self, error: FpmError) -> None:

@@ -29,17 +29,9 @@ class LayoutChoice(Model):
     )
 
 
-def folder_of(session: Session) -> Path:
-    """Where to suggest saving: with the stack, unless it is one of the package's samples."""
-    path = session.acquisition.stacks[0].path if session.acquisition else None
-    if path is None or path.is_relative_to(Path(__file__).parents[2]):
-        return Path.cwd()
-    return path if path.is_dir() and path.suffix != ".zarr" else path.parent
-
-
 def ask_to_save(parent: QWidget, session: Session, setups: Mapping[Colour | None, Setup], name: str) -> Path | None:
     """All colours go into one file: one colour's setup alone would be taken for the others' too."""
-    if path := dialogs.file_to_save(parent, "Save the setup", folder_of(session) / name, dialogs.SETUPS):
+    if path := dialogs.file_to_save(parent, "Save the setup", session.folder / name, dialogs.SETUPS):
         save_setup(setups, path, overwrite=True)
     return path
 

@@ -4,7 +4,7 @@ from qtpy.QtWidgets import QComboBox, QMenu, QPushButton, QSizePolicy, QWidget
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.stacks import FrameAxisUnknown, RawFormatUnknown
-from napari_fpm.widgets.layers.acquisition import ACQUISITION
+from napari_fpm.widgets.layers.roles import role_of
 from napari_fpm.widgets.state.opener import Opener
 from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.views import dialogs
@@ -40,7 +40,7 @@ class SourceBar(QWidget):
 
     def _refresh(self) -> None:
         acquisition, draft, layers = self.session.acquisition, self.session.draft, self.opener.candidates
-        owners = [layer.metadata.get(ACQUISITION) for layer in layers]
+        owners = [role_of(layer).acquisition for layer in layers]
         self.picker.clear()
         for layer, owner in zip(layers, owners, strict=True):
             self.picker.addItem(owner.name if owner and len(owner.by_colour) > 1 else layer.name)

@@ -1,7 +1,5 @@
 """A button that starts slow work and one that cancels it, under what to expect, the progress and the outcome."""
 
-from collections.abc import Callable
-
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_fpm.core.errors import FpmError
@@ -12,10 +10,9 @@ from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Messages, Tex
 
 
 class TaskBar(QWidget):
-    def __init__(self, task: Task, run: Button, expect: Callable[[], str], *beside: QWidget, counts: bool = True):
-        """`expect` says what `run` would do, or raises an FpmError that says why it cannot."""
+    def __init__(self, task: Task, run: Button, *beside: QWidget, counts: bool = True):
         super().__init__()
-        self.task, self.run, self._expect, self._counts = task, run, expect, counts
+        self.task, self.run, self._counts = task, run, counts
         self.notes, self.outcome, self.expectation = Messages(), Messages(), Messages()
         self.stage, self.bar = Text(), QProgressBar()
         self.bar.setTextVisible(False)
@@ -27,6 +24,13 @@ class TaskBar(QWidget):
         task.busy_changed.connect(self._on_busy_changed)
         task.reported.connect(self._on_event)
         task.failed.connect(self._on_failure)
+
+    def expected(self) -> str:
+        """What `run` would do. An FpmError says why it cannot."""
+        raise NotImplementedError
+
+    def note(self, text: str) -> None:
+        self.notes.say([text])
 
     @property
     def refusal_colour(self) -> str:
@@ -49,7 +53,7 @@ class TaskBar(QWidget):
         self.stage.say("")
         self.bar.reset()
         try:
-            self.expectation.say([self._expect()], FAINT)
+            self.expectation.say([self.expected()], FAINT)
             self.run.setEnabled(True)
         except FpmError as error:
             self.expectation.say([str(error)], self.refusal_colour)

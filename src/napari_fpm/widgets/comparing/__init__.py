@@ -1,1 +1,0 @@
-"""The parts of the Compare widget: its state, its hold on the viewer, and its panels."""

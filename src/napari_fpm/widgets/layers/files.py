@@ -1,0 +1,22 @@
+"""A stack's or a saved result's file as layers."""
+
+from typing import Any
+
+from napari_fpm.io.results import is_result, open_result
+from napari_fpm.io.stacks import RawFormat, open_stacks
+from napari_fpm.widgets.layers.open_result import OpenResult
+from napari_fpm.widgets.layers.overlays import VERDICT, is_doubted, overlay_layers
+from napari_fpm.widgets.layers.placement import LayerData
+from napari_fpm.widgets.layers.results import result_layers
+from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
+
+
+def layers_from(path: Any, frame_axis: int | None = None, raw_format: RawFormat | None = None) -> list[LayerData]:
+    if not is_result(path):
+        return stack_layers(acquisition_of(open_stacks(path, frame_axis=frame_axis, raw_format=raw_format)))
+    opened = OpenResult(open_result(path))
+    layers = result_layers(opened)
+    _, picture, _ = layers[-1]
+    if is_doubted(opened.result.record):
+        layers += overlay_layers(VERDICT, opened, picture)
+    return layers

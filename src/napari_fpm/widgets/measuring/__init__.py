@@ -1,1 +1,0 @@
-"""The Measure widget's state and panels."""

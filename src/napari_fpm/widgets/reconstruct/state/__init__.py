@@ -1,0 +1,1 @@
+"""What the Reconstruct widget knows and does, apart from how it looks."""

@@ -1,0 +1,1 @@
+"""The Reconstruct widget's panels."""

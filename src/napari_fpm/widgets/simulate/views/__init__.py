@@ -1,0 +1,1 @@
+"""The Simulate widget's panels."""

@@ -1,0 +1,1 @@
+"""What the Train widget knows and does, apart from how it looks."""
