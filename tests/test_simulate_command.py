@@ -52,6 +52,13 @@ def test_nothing_is_overwritten_unasked_and_no_input_ever(run, tmp_path):
     assert (tmp_path / "out/stack.tif").read_bytes() != first
 
 
+def test_a_real_acquisition_is_never_replaced_by_a_simulation(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/stack.tif").write_bytes(b"real")
+    assert "not part of a simulation" in run("--setup small.toml -o out --size 16 --overwrite").output
+    assert (tmp_path / "out/stack.tif").read_bytes() == b"real"
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

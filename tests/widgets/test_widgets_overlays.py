@@ -14,7 +14,7 @@ from napari_fpm.core.region import Region
 from napari_fpm.io.results import save_result
 from napari_fpm.model.result import GlassRecord, Result
 from napari_fpm.widgets.layers.open_result import OpenResult
-from napari_fpm.widgets.layers.overlays import overlay_layers
+from napari_fpm.widgets.layers.overlays import TRUSTED, UNJUDGED, overlay_layers
 from napari_fpm.widgets.layers.placement import Placement
 from napari_fpm.widgets.layers.results import result_layers
 from napari_fpm.widgets.layers.roles import role_of
@@ -158,3 +158,25 @@ def test_a_result_of_format_1_has_no_verdict(ui):
     ui.wait(lambda: ui.reconstruction.shown.result)
     assert len(ui.viewer.layers) == 2
     assert not any(box.isEnabled() for box in ui.widget.fit.overlays.values())
+
+
+def test_a_tile_that_could_not_be_judged_is_not_outlined_as_trusted(plain):
+    first = marked(plain, None).record.planes[0]
+    left, right = first.residual.by_tile
+    tiles = left.replace(unexplained=(0.1, None)), right.replace(unexplained=(None, None))
+    record = plain.record.replace(planes=[first.replace(residual=first.residual.replace(by_tile=tiles))])
+    opened = OpenResult(Result(plain.levels, record))
+    ((_, keywords, _),) = overlay_layers("verdict", opened, result_layers(opened)[-1][1])
+    assert keywords["edge_color"] == [TRUSTED, UNJUDGED]
+
+
+def test_the_doubted_tiles_stay_marked_in_slices_and_after_the_volume(ui, plain):
+    whole, slices = OpenResult(marked(plain, (0, 0, 0))), OpenResult(marked(plain, (0, 0, 1), defocus_um=(-20, 0, 20)))
+    whole.twin, slices.twin = slices, whole
+    ui.session.add([*result_layers(slices), *result_layers(whole)])
+    ui.wait(lambda: ui.reconstruction.shown.opened is whole)
+    ui.widget.depths.slices.click()
+    (verdict,) = ui.session.layers_of(slices, "verdict")
+    ui.widget.depths._set_volume(True)
+    ui.widget.depths._set_volume(False)
+    assert verdict.visible

@@ -55,15 +55,18 @@ def test_a_drawn_region_lies_exactly_over_a_layer_however_that_is_placed(ui, fra
         assert np.allclose(world, raw.data_to_world((0, 4 + row, 11 + column))[1:])
 
 
-def test_a_thick_result_is_shown_in_slices_as_a_volume_and_by_depth(ready):
+def test_a_thick_result_is_shown_in_slices_as_a_volume_and_by_depth(ready, monkeypatch):
     ui, dims = ready, ready.viewer.dims
+    monkeypatch.setattr("napari_fpm.quality.doubts._about_slow_phase", lambda *_: "Its heights may be off.")
     ui.reconstruction.settings.use("multislice", {"first_um": -90, "last_um": -10, "slice_count": 3, "iterations": 1})
     result, bar, frame = ui.run(), ui.widget.depths, ui.session.frame
     bar.tint.click()
     assert np.array_equal(
         np.asarray(ui.viewer.layers["cells depth in µm (multislice)"].data).squeeze(), result.depth_um
     )
+    outcome = ui.outcome
     bar.volume.click()
+    assert "Its heights may be off." in outcome and ui.outcome.splitlines()[:-1] == outcome.splitlines()[:-1]
     assert [dims.axis_labels[axis] for axis in dims.displayed] == ["defocus", "y", "x"]
     bar.volume.click()
     assert (dims.ndisplay, ui.session.frame) == (2, frame)

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_fpm.core.errors import FpmError, refuse_existing
-from napari_fpm.core.files import atomically
+from napari_fpm.core.errors import refuse_existing
+from napari_fpm.core.files import check_writable
+from napari_fpm.io.outputs import writing
 from napari_fpm.model.coverage import Coverage, coverage
 from napari_fpm.model.geometry import led_positions_mm
 from napari_fpm.model.setup import Setup
@@ -56,15 +57,13 @@ def advice(setup: Setup) -> str:
 
 def save_best_leds(setup: Setup, count: int, path: Path, overwrite: bool = False) -> int:
     """Write a table of the LEDs that tell most in so many frames, and return how many there are."""
+    check_writable(path)
     refuse_existing(path, overwrite)
     frames, lights = sparse_frames(setup, count), setup.illumination
     leds, angles = np.argsort(setup.frame_of_led)[frames], coverage(setup).na
     values, names = (angles, "na_x,na_y") if lights.plane_waves else (led_positions_mm(lights), "x_mm,y_mm,z_mm")
-    try:
-        with atomically(path) as file:
-            np.savetxt(file, np.c_[frames, values[leds]], "%.6g", ",", header=f"number,{names}", comments="")
-    except OSError as error:
-        raise FpmError(f"Cannot write {path}: {error.strerror or error}. Choose another place.") from error
+    with writing(path) as file:
+        np.savetxt(file, np.c_[frames, values[leds]], "%.6g", ",", header=f"number,{names}", comments="")
     return len(frames)
 
 

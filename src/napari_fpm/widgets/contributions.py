@@ -14,7 +14,7 @@ from napari_fpm.widgets.layers.files import layers_from
 from napari_fpm.widgets.layers.placement import LayerData
 from napari_fpm.widgets.layers.roles import role_of_data
 from napari_fpm.widgets.layers.truth import simulated_layers
-from napari_fpm.widgets.wording import without_flags
+from napari_fpm.widgets.wording import for_the_window
 
 
 def sample_layers(name: str) -> list[LayerData]:
@@ -58,5 +58,5 @@ def write_result(path: str, layers: list[LayerData]) -> list[str]:
     try:
         save_result(results.pop(), path)
     except FpmError as error:
-        raise FpmError(without_flags(str(error))) from None
+        raise FpmError(for_the_window(error.message)) from None
     return [path]

@@ -2,6 +2,7 @@
 
 import re
 
+from napari_fpm.core.remedies import Wording
 from napari_fpm.io.setup_keys import SECTION_OF, SECTIONS
 
 UNITS = {
@@ -40,6 +41,7 @@ LABELS = {
     "by": "Find them by",
     "length_um": "True length (µm)",
 }
+OPTION_PLACES = dict.fromkeys(("method", "calibrate", "slices", "device", "threads", "output"), "on the Method tab")
 REPHRASED = {
     r"turn calibration off \(--no-calibrate\)": "untick Calibrate on the Method tab",
     r", (choose another \w+), or ask to overwrite \(--overwrite\)": r", or \1",
@@ -63,6 +65,25 @@ def label_of(key: str) -> str:
     return LABELS.get(key) or (f"{words} ({UNITS[ending]})" if ending else words)
 
 
+class WindowWording(Wording):
+    def key(self, name: str) -> str:
+        return label_of(name.rpartition(".")[2])
+
+    def option(self, name: str, value: object) -> str:
+        """Nothing for an option that the window has no field for. It asks about overwriting in a dialog."""
+        if name not in OPTION_PLACES:
+            return ""
+        if isinstance(value, bool):
+            return f"{'tick' if value else 'untick'} {label_of(name)} {OPTION_PLACES[name]}"
+        return f"set {self.setting(name, value)} {OPTION_PLACES[name]}"
+
+    def setting(self, key: str, value: object) -> str:
+        return f"{self.key(key)} to {value}"
+
+    def place(self, section: str) -> str:
+        return "on the Setup tab"
+
+
 def without_flags(text: str) -> str:
     """Messages are shared with the command line, and name its flags."""
     for pattern, replacement in REPHRASED.items():
@@ -72,6 +93,7 @@ def without_flags(text: str) -> str:
 
 def for_the_window(text: str) -> str:
     """With the form's fields for keys, unless a line is about a file in which the user must find them."""
+    text = WindowWording().of(text)
     for pattern, replacement in ON_THE_FORM.items():
         text = re.sub(pattern, replacement, text)
     lines = without_flags(text).split("\n")

@@ -1,8 +1,10 @@
 """The stacks of one field of view as the viewer holds them, with their form."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
+from napari_fpm.model.result import digest_of
 from napari_fpm.model.stack import Colour, Stack
 
 Keys = dict[str, dict[str, Any]]  # shaped like fpm.toml, and perhaps incomplete or wrong
@@ -26,6 +28,16 @@ class Acquisition:
         for stack in sorted(self.stacks, key=lambda stack: stack.time_index):
             grouped.setdefault(stack.colour, []).append(stack)
         return grouped
+
+    @property
+    def first_times(self) -> list[Stack]:
+        """Each colour's first."""
+        return [stacks[0] for stacks in self.by_colour.values()]
+
+    @cached_property
+    def digest(self) -> str:
+        """As in the record of a result that was made from it."""
+        return digest_of(self.first_times[0])
 
     @property
     def frame_shape(self) -> tuple[int, int]:

@@ -1,9 +1,14 @@
 """A stack's or a saved result's file as layers."""
 
+from dataclasses import replace
 from typing import Any
 
+from napari_fpm.io.channels import without_colour
 from napari_fpm.io.results import is_result, open_result
 from napari_fpm.io.stacks import RawFormat, open_stacks
+from napari_fpm.model.result import Result
+from napari_fpm.model.stack import COLOURS
+from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.overlays import VERDICT, is_doubted, overlay_layers
 from napari_fpm.widgets.layers.placement import LayerData
@@ -20,3 +25,14 @@ def layers_from(path: Any, frame_axis: int | None = None, raw_format: RawFormat 
     if is_doubted(opened.result.record):
         layers += overlay_layers(VERDICT, opened, picture)
     return layers
+
+
+def colour_layers(result: Result) -> list[LayerData]:
+    """The frames of a result that was made from a file for each colour."""
+    colours = (colour for colour in COLOURS if colour in result.layout.colours)
+    stacks = tuple(
+        replace(stack, colour=colour)
+        for path, colour in zip(result.raw_files, colours, strict=False)
+        for stack in open_stacks(path)
+    )
+    return stack_layers(Acquisition(without_colour(stacks[0].name, "red"), stacks))

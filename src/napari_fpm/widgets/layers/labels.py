@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
-from napari_fpm.io.ome_zarr import CHUNK
+from napari_fpm.io.pyramids import CHUNK
 from napari_fpm.measuring.labels import LabelReader, label_reader
 from napari_fpm.model.result import Layout, Plane, Result
 from napari_fpm.widgets.layers.placement import padded

@@ -20,15 +20,24 @@ class OpenResult:
     def name(self) -> str:
         return self.acquisition.name if self.acquisition else name_of(self.result.record)
 
-    @property
-    def warnings(self) -> list[str]:
-        """What holds for a thick specimen holds however it is looked at."""
-        records = [one.result.record for one in (self, self.twin) if one]
-        return list(dict.fromkeys(line for record in records for line in (*record.warnings, *record.failures)))
-
     def came_from(self, acquisition: Acquisition) -> bool:
+        """A saved result knows its frames by their values. Their name is no evidence: many stacks are called stack."""
         if self.acquisition:
             return self.acquisition is acquisition
-        record, first_times = self.result.record, [stacks[0] for stacks in acquisition.by_colour.values()]
+        digest = self.result.record.frames_digest
+        return bool(digest) and self._fits(acquisition) and digest == acquisition.digest
+
+    def may_have_come_from(self, acquisition: Acquisition) -> bool:
+        """Results of formats 1 and 2 do not know their frames, so only the user can tell."""
+        return not (self.acquisition or self.result.record.frames_digest) and self._fits(acquisition)
+
+    def shows_same_field(self, other: "OpenResult") -> bool:
+        record, theirs = self.result.record, other.result.record
+        same_stack = self.acquisition is not None and self.acquisition is other.acquisition
+        same_frames = bool(record.frames_digest) and record.frames_digest == theirs.frames_digest
+        return self is other or ((same_stack or same_frames) and record.layout.region == theirs.layout.region)
+
+    def _fits(self, acquisition: Acquisition) -> bool:
+        record = self.result.record
         shapes = [(found.setup.frame_count, *record.frame_shape) for found in record.calibrations]
-        return record.stack_name == first_times[0].name and shapes == [stack.frames.shape for stack in first_times]
+        return shapes == [stack.frames.shape for stack in acquisition.first_times]

@@ -19,6 +19,7 @@ OVERLAYS: tuple[Overlay, ...] = "verdict", "glass", "depth"
 VERDICT, GLASS, DEPTH_MAP = OVERLAYS
 PLACING = "scale", "translate", "affine", "units", "axis_labels"
 TRUSTED, DOUBTED = "#30c060", ("#b00000", "#a05000", "#900090", "#1030b0")  # the latter by reason
+UNJUDGED = "#a0a0a0"
 GLASS_COLOUR = "#00c8ff"
 DEPTH_TINTS = {"name": "depth", "colors": ["#78b4ff", "#9ceb9c", "#ff9680"]}  # light, so that the picture shows through
 LABEL_CHARACTERS = 26
@@ -72,16 +73,20 @@ def _verdict(record: Record, sliders: int, keywords: dict[str, Any]) -> LayerDat
     """A rectangle for each tile. Colours share it, as they share the intensity's layer."""
     layout = record.layout
     doubts: dict[tuple[int, ...], dict[Region, dict[str, list[str]]]] = defaultdict(dict)
+    unjudged = set()
     for entry in record.planes:
         for tile in entry.residual.by_tile:
+            if tile.unexplained == (None, None):
+                unjudged.add((_steps(entry.plane, sliders), tile.region))
             found = doubts[_steps(entry.plane, sliders)].setdefault(tile.region, defaultdict(list))
             if tile.doubt:
                 found[tile.doubt] += layout.colours[entry.plane.colour :][:1]
-    rectangles, reasons, labels = [], [], []
+    rectangles, reasons, labels, outlines = [], [], [], []
     for steps, by_tile in doubts.items():
         cores, texts = _cores(by_tile, layout), [_reason(found) for found in by_tile.values()]
         rectangles += [np.c_[np.tile(steps, (4, 1)), corners] for corners in cores]
         reasons += texts
+        outlines += [UNJUDGED if (steps, region) in unjudged else TRUSTED for region in by_tile]
         labels += _labels(texts, cores.mean(1))
     colours = {reason: DOUBTED[n % len(DOUBTED)] for n, reason in enumerate(dict.fromkeys(filter(None, reasons)))}
     look = {
@@ -89,7 +94,7 @@ def _verdict(record: Record, sliders: int, keywords: dict[str, Any]) -> LayerDat
         "features": {"doubt": reasons, "label": labels},
         "text": {"string": "{label}", "color": "white", "size": 10},
         "face_color": [f"{colours[reason]}90" if reason else "#00000000" for reason in reasons],
-        "edge_color": [colours.get(reason, TRUSTED) for reason in reasons],
+        "edge_color": [colours.get(reason, outline) for reason, outline in zip(reasons, outlines, strict=True)],
         "edge_width": max(layout.region.shape) * layout.upsampling / 300,
         "opacity": 1,
     }

@@ -9,7 +9,7 @@ from napari.layers import Image
 
 from napari_fpm.core.region import Region
 from napari_fpm.exporting.eyepiece import GAMMA
-from napari_fpm.io.ome_zarr import level_shapes
+from napari_fpm.io.pyramids import level_shapes
 from napari_fpm.model.events import TilePreview
 from napari_fpm.model.result import Layout
 from napari_fpm.widgets.layers.acquisition import Acquisition

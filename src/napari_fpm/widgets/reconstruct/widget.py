@@ -14,6 +14,7 @@ from napari_fpm.widgets.reconstruct.views.fit_panel import FitPanel
 from napari_fpm.widgets.reconstruct.views.queue_panel import QueueBar, QueuePanel
 from napari_fpm.widgets.reconstruct.views.run_bar import RunBar
 from napari_fpm.widgets.reconstruct.views.run_panel import RunPanel
+from napari_fpm.widgets.reconstruct.views.stack_offer import StackOffer
 from napari_fpm.widgets.views.dock import Dock
 from napari_fpm.widgets.views.parts import scrolling, stack_up
 from napari_fpm.widgets.views.result_bar import ViewSwitch
@@ -26,6 +27,7 @@ class ReconstructWidget(Dock):
         super().__init__(napari_viewer)
         self.reconstruction = Reconstruction(self.session, self)
         self.source, self.run_bar = SourceBar(self.session), RunBar(self.reconstruction)
+        self.offer = StackOffer(self.reconstruction, self.source.opener)
         self.views = ViewSwitch(self.reconstruction.shown)
         self.depths = DepthBar(self.reconstruction.shown)
         self.setup, self.method = SetupPanel(self.session), RunPanel(self.reconstruction)
@@ -42,7 +44,7 @@ class ReconstructWidget(Dock):
             ("Queue", self.queue_panel),
         ]:
             self.tabs.addTab(scrolling(panel), title)
-        bars = self.views, self.depths, self.run_bar, self.queue_bar
+        bars = self.offer, self.views, self.depths, self.run_bar, self.queue_bar
         stack_up(self, self.source, self.tabs, *bars, margin=4).setStretchFactor(self.tabs, 1)
         self.queue_bar.hide()
         self.tabs.currentChanged.connect(self._on_tab)

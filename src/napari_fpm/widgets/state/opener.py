@@ -14,7 +14,8 @@ from napari_fpm.io.stacks import FrameAxisUnknown, RawFormat, as_colours
 from napari_fpm.model.stack import Stack
 from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.camera import zoom_to
-from napari_fpm.widgets.layers.files import layers_from
+from napari_fpm.widgets.layers.files import colour_layers, layers_from
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.placement import LED, LayerData
 from napari_fpm.widgets.layers.roles import Role, assign, role_of
 from napari_fpm.widgets.layers.stacks import could_be_frames, stack_layers, stack_of_layer
@@ -40,6 +41,7 @@ class Opener(QObject):
         super().__init__(parent)
         self.session, self.task = session, Task(self)
         self._source: Path | Layer | None = None
+        self._under: OpenResult | None = None  # whose frames are being opened
         self.task.succeeded.connect(self._on_opened)
         self.task.failed.connect(self.failed)
         # Once napari has finished adding a layer, and moved its sliders.
@@ -55,6 +57,24 @@ class Opener(QObject):
     def open(self, path: Path, frame_axis: int | None = None, raw_format: RawFormat | None = None) -> None:
         self._source = path
         self.task.call(partial(layers_from, path, frame_axis, raw_format))
+
+    def raw_files_of(self, opened: OpenResult | None) -> tuple[Path, ...]:
+        """Those that a saved result was made from, if all are still there and none is open."""
+        paths = opened.result.raw_files if opened and not opened.acquisition else ()
+        stacks = (stack for acquisition in self.session.acquisitions() for stack in acquisition.stacks)
+        are_open = {stack.path.resolve() for stack in stacks if stack.path}
+        return paths if all(path.exists() and path.resolve() not in are_open for path in paths) else ()
+
+    def open_raw_files(self, opened: OpenResult) -> None:
+        first, *others = opened.result.raw_files
+        self._under, stated = opened, opened.result.calibration.stated.frames
+        if others:
+            self._source = None
+            self.task.call(partial(colour_layers, opened.result))
+        elif stated.raw_shape_px and stated.raw_type:
+            self.open(first, raw_format=RawFormat(stated.raw_shape_px, stated.raw_type))
+        else:
+            self.open(first)
 
     def pick(self, layer: Layer, frame_axis: int | None = None) -> None:
         self._source = layer
@@ -124,7 +144,12 @@ class Opener(QObject):
         return None
 
     def _add(self, layers: list[LayerData]) -> None:
-        top = self.session.add(layers)[-1]
-        if role_of(top).kind == "frames":
+        session, under, self._under = self.session, self._under, None
+        added = session.add(layers)
+        if role_of(added[-1]).kind == "frames":
             self.pick_newest()
-        zoom_to(self.session.viewer, top)
+        if under and session.acquisition and under.came_from(session.acquisition) and (own := session.layers_of(under)):
+            stacked = session.viewer.layers  # the frames would cover the result
+            stacked.move_multiple([stacked.index(layer) for layer in added], stacked.index(own[0]))
+        else:
+            zoom_to(session.viewer, added[-1])

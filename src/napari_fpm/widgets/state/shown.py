@@ -192,8 +192,12 @@ class Shown(QObject):
             self.show(opened)
 
     def _on_chosen(self) -> None:
-        pictures = self.session.layers("intensity")
-        self.show(role_of(pictures[-1]).opened if pictures else None)
+        pictures, acquisition = self.session.layers("intensity"), self.session.acquisition
+        if pictures:
+            self.show(role_of(pictures[-1]).opened)
+        else:
+            results = reversed(self.session.results())
+            self.show(next((one for one in results if acquisition and one.may_have_come_from(acquisition)), None))
 
 
 def _summed(acquisition: Acquisition | None, stacks: list[Stack]) -> tuple[Acquisition | None, dict[Any, np.ndarray]]:

@@ -58,4 +58,4 @@ class ExportButton(QPushButton):
         self.notes.say([f"Wrote {self._name}. {about}"])
 
     def _on_failure(self, error: FpmError) -> None:
-        dialogs.refuse(self, str(error))
+        dialogs.refuse(self, error.message)

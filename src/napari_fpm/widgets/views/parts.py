@@ -1,5 +1,6 @@
 """Small pieces that every panel uses, so that they all look and behave alike."""
 
+import html
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,6 +17,7 @@ from qtpy.QtWidgets import (
 )
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import joined
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.wording import for_the_window
 
@@ -57,7 +59,7 @@ class Messages(QScrollArea):
         self.hide()
 
     def say(self, lines: Iterable[str], colour: str | None = None) -> None:
-        self.label.say("\n".join(lines), colour)
+        self.label.say(joined("\n", *lines), colour)
         self.setVisible(bool(self.label.text()))
         self._fit()
 
@@ -70,12 +72,17 @@ class Messages(QScrollArea):
         self.setFixedHeight(min(max(self.label.heightForWidth(self.width() - 4), 0) + 4, MESSAGE_HEIGHT_PX))
 
 
+def as_tooltip(text: str) -> str:
+    """Qt would take a name's brackets for markup."""
+    return "<qt>" + html.escape(text).replace("\n", "<br>") + "</qt>"
+
+
 def guarded(parent: QWidget, action: Callable[[], object]) -> None:
     """Do what the user asked, or tell them why not."""
     try:
         action()
     except FpmError as error:
-        dialogs.refuse(parent, str(error))
+        dialogs.refuse(parent, error.message)
 
 
 class Button(QPushButton):
@@ -84,6 +91,9 @@ class Button(QPushButton):
         self.setToolTip(tooltip)
         self._action = action
         self.clicked.connect(self._act)
+
+    def explain(self, text: str) -> None:
+        self.setToolTip(as_tooltip(text))
 
     def mouseDoubleClickEvent(self, event: Any) -> None:
         """Counts as one click. The first may have changed which button is under the pointer."""

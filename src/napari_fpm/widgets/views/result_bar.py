@@ -61,7 +61,7 @@ class ViewSwitch(QWidget):
             button.setChecked(view == self.shown.view)
 
     def _on_failure(self, error: FpmError) -> None:
-        dialogs.refuse(self, str(error))
+        dialogs.refuse(self, error.message)
 
 
 def _saved(opened: OpenResult, path: Path) -> tuple[OpenResult, Result]:
@@ -96,4 +96,4 @@ class SaveButton(Button):
             replace_result(self.shown.session, *pair, saved=True)
 
     def _on_failure(self, error: FpmError) -> None:
-        dialogs.refuse(self, str(error))
+        dialogs.refuse(self, error.message)

@@ -77,7 +77,7 @@ class SourceBar(QWidget):
             if raw_format := ask_raw_format(self, error):
                 self.opener.answer_raw_format(raw_format)
         elif not isinstance(error, FrameAxisUnknown):
-            dialogs.refuse(self, str(error))
+            dialogs.refuse(self, error.message)
         elif (axis := dialogs.frame_axis(self, error.shape, error.choices)) is not None:
             self.opener.answer(axis)
         self._refresh()

@@ -3,10 +3,11 @@
 from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.progress import PERCENT, Note, Progress
+from napari_fpm.progress import Note, Percent, Progress
 from napari_fpm.runs.forecast import duration_text
 from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Messages, Text, row, stack_up
+from napari_fpm.widgets.wording import for_the_window
 
 
 class TaskBar(QWidget):
@@ -56,7 +57,7 @@ class TaskBar(QWidget):
             self.expectation.say([self.expected()], FAINT)
             self.run.setEnabled(True)
         except FpmError as error:
-            self.expectation.say([str(error)], self.refusal_colour)
+            self.expectation.say([error.message], self.refusal_colour)
             self.run.setEnabled(False)
 
     def _on_busy_changed(self) -> None:
@@ -71,7 +72,7 @@ class TaskBar(QWidget):
 
     def _on_event(self, event: object) -> None:
         if isinstance(event, Progress):
-            counted = self._counts and event.total != PERCENT  # the bar says that much
+            counted = self._counts and not isinstance(event, Percent)  # the bar says that much
             count = f", {event.done} of {event.total}" if event.total > 1 and counted else ""
             left = f", {duration_text(event.remaining_s)} left" if event.remaining_s else ""
             self.stage.say(f"{event.stage}{count}{left}")
@@ -79,7 +80,7 @@ class TaskBar(QWidget):
             self.bar.setRange(0, event.total or 1)
             self.bar.setValue(event.done)
         elif isinstance(event, Note):
-            self.notes.say(dict.fromkeys([*self.notes.label.text().splitlines(), event.text]))
+            self.notes.say(dict.fromkeys([*self.notes.label.text().splitlines(), for_the_window(event.text)]))
 
     def _on_failure(self, error: FpmError) -> None:
-        self.outcome.say([str(error)], TROUBLE)
+        self.outcome.say([error.message], TROUBLE)

@@ -1,7 +1,5 @@
 """The figures: a column for each result, since a dock is taller than it is wide."""
 
-import html
-
 import pyqtgraph as pg
 from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
@@ -12,7 +10,7 @@ from napari_fpm.comparison.table import COLUMNS, Table, cell
 from napari_fpm.quality.frc import THRESHOLD
 from napari_fpm.widgets.compare.state.comparing import Comparing
 from napari_fpm.widgets.views.fields import Choice, labelled
-from napari_fpm.widgets.views.parts import FAINT, Text, stack_up
+from napari_fpm.widgets.views.parts import FAINT, Text, as_tooltip, stack_up
 from napari_fpm.widgets.views.plots import Legend, Plot
 
 ROW_PX, PLOT_PX = 20, 140
@@ -106,5 +104,5 @@ class TablePanel(QWidget):
 
 def _item(text: str, tooltip: str) -> QTableWidgetItem:
     item = QTableWidgetItem(text)
-    item.setToolTip(f"<qt>{html.escape(tooltip)}</qt>")  # a tooltip would take a name's brackets for markup
+    item.setToolTip(as_tooltip(tooltip))
     return item

@@ -165,7 +165,7 @@ class Measuring(QObject):
         earlier, self._opened = self._opened, self.shown.opened
         if before is None or self._result is None or before.record != self._result.record:
             self.forget()
-        if earlier and not (self._opened and _same_field(earlier, self._opened)):
+        if earlier and not (self._opened and earlier.shows_same_field(self._opened)):
             self._found = None
             self.choose(None)  # they are the cells of another field
 
@@ -177,8 +177,3 @@ class Measuring(QObject):
         self._found = None if layer is self._found else self._found
         if layer is self.labels:
             self.choose(None)
-
-
-def _same_field(one: OpenResult, other: OpenResult) -> bool:
-    same_frames = one is other or (one.acquisition is not None and one.acquisition is other.acquisition)
-    return same_frames and one.result.layout.region == other.result.layout.region

@@ -97,4 +97,4 @@ class ChoosePanel(QWidget):
             self.measuring.load(path)
 
     def _on_failure(self, error: FpmError) -> None:
-        dialogs.refuse(self, str(error))
+        dialogs.refuse(self, error.message)

@@ -91,7 +91,7 @@ def _run(jobs: Mapping[Path, Job], setup: Setup | None) -> None:
         except Cancelled:
             raise
         except Exception as error:
-            report(Verdict(source, FAILED, (str(error if isinstance(error, FpmError) else unexpected(error)),)))
+            report(Verdict(source, FAILED, ((error if isinstance(error, FpmError) else unexpected(error)).message,)))
         else:
             reasons = *record.warnings, *record.failures
             report(Verdict(source, DISTRUSTED if reasons else TRUSTED, reasons, job.output))

@@ -55,7 +55,6 @@ class Reconstruction(QObject):
         self._kept = KeptCalibration()
         self._preview: Preview | None = None
         self._watched_phase = False  # in the preview, so the result should open on it
-        self._to_repeat: OpenResult | None = None
         self.last: OpenResult | None = None  # that a run here gave, while it is open
         self._refresh = QTimer(self)
         self._refresh.timeout.connect(self._refresh_preview)
@@ -160,17 +159,24 @@ class Reconstruction(QObject):
 
     def repeat(self, opened: OpenResult) -> None:
         """Set everything as it was for a saved result: now, or once its stack is open."""
-        self._to_repeat, session = opened, self.session
-        session.choose(next(filter(opened.came_from, session.acquisitions()), None))
+        session = self.session
+        own = next(filter(opened.came_from, session.acquisitions()), None)
+        if own is None and session.acquisition and opened.may_have_come_from(session.acquisition):
+            return  # the user is asked
+        session.choose(own)
         if session.acquisition is None:
             self._restore(opened.result)
 
     def _on_chosen(self) -> None:
         self._forget_missing_rectangle()
-        opened, acquisition = self._to_repeat, self.session.acquisition
-        if not (opened and acquisition and opened.came_from(acquisition)):
-            return
-        result, opened.acquisition, self._to_repeat = opened.result, acquisition, None
+        if acquisition := self.session.acquisition:
+            for opened in self.session.results():
+                if opened.acquisition is None and opened.came_from(acquisition):
+                    self.join(opened, acquisition)
+
+    def join(self, opened: OpenResult, acquisition: Acquisition) -> None:
+        """Take a saved result as made from the chosen stack, and set the form to repeat it."""
+        result, opened.acquisition = opened.result, acquisition
         self._restore(result)
         self.session.apply_pixel_size()
         if result.layout.region.shape != acquisition.frame_shape:

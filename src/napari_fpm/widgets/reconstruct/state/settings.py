@@ -27,7 +27,9 @@ class RunChoices(Model):
     focus_step_um: float | None = Field(None, description="From one depth to the next, in µm")
     output: Path | None = Field(None, description="An .ome.zarr or .ome.tif; a stopped run into a file can continue")
     slices: bool = Field(False, description="Give a thick specimen's slices alone, as a file must be asked to")
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute; auto prefers a GPU")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
+        "auto", description="Where to compute; auto prefers an NVIDIA GPU"
+    )
     threads: int | None = Field(None, description="Tiles solved at once; left out, one for each core")
     scheduler: str | None = Field(None, description="Address of a dask.distributed scheduler; needs an output file")
 

@@ -44,7 +44,7 @@ class CommandButton(Button):
 
     def _on_failure(self, error: FpmError) -> None:
         if not isinstance(error, SetupNotSaved):
-            dialogs.refuse(self, str(error))
+            dialogs.refuse(self, error.message)
         elif self._setup_file:
             dialogs.refuse(self, "The stack's own metadata adds values that the form lacks. Open the stack again.")
         elif dialogs.confirm(self, f"{error} Save it now?"):

@@ -3,7 +3,7 @@
 from qtpy.QtWidgets import QWidget
 
 from napari_fpm.widgets.layers.open_result import OpenResult
-from napari_fpm.widgets.layers.overlays import DEPTH_MAP, has_overlay
+from napari_fpm.widgets.layers.overlays import DEPTH_MAP, VERDICT, has_overlay, is_doubted
 from napari_fpm.widgets.layers.placement import DEPTH_AXIS
 from napari_fpm.widgets.layers.roles import View
 from napari_fpm.widgets.state.shown import Shown
@@ -46,6 +46,7 @@ class DepthBar(QWidget):
         self.shown.overlay(DEPTH_MAP, False)
         self.shown.show(self._twin)
         self.shown.reveal(view)
+        self._mark_doubts()
         if self.shown.result and (depths := self.shown.result.layout.defocus_um):
             self.viewer.dims.set_point(DEPTH_AXIS, depths[len(depths) // 2])
 
@@ -69,7 +70,13 @@ class DepthBar(QWidget):
             for layer in self.shown.layers("intensity"):
                 layer.rendering = "minip"  # the specimen is what is dark
         dims.ndisplay = 2  # or the LED's axis would be drawn for a moment, and lose its place
-        dims.order, dims.ndisplay = tuple(axes), 2 + on
+        dims.order, dims.ndisplay = tuple(axes), 3 if on else 2
+        if not on:
+            self._mark_doubts()
+
+    def _mark_doubts(self) -> None:
+        if self.shown.result and is_doubted(self.shown.result.record):
+            self.shown.overlay(VERDICT, True)
 
     def _toggle_depth(self) -> None:
         self.shown.overlay(DEPTH_MAP, self.tint.isChecked())

@@ -131,7 +131,7 @@ class FitPanel(QWidget):
         self.predicted.display(pair.predicted, limits, "Predicted")
 
     def _on_failure(self, error: FpmError) -> None:
-        self.measured.display(None, caption=str(error))
+        self.measured.display(None, caption=error.message)
         self.predicted.display(None)
 
     def _on_click(self, x: float, y: float) -> None:

@@ -5,7 +5,7 @@ from qtpy.QtWidgets import QSizePolicy
 from napari_fpm.io.channels import name_of
 from napari_fpm.model.events import Planned
 from napari_fpm.runs.forecast import duration_text, forecast
-from napari_fpm.runs.workspace import partial_folder
+from napari_fpm.runs.workspace import is_unfinished
 from napari_fpm.widgets.reconstruct.state.reconstruction import Reconstruction
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.export_button import ExportButton
@@ -57,7 +57,7 @@ class RunBar(TaskBar):
                 return
             reconstruction.settings.set("output", str(path))
             job = reconstruction.job(flip)
-        if job.output and (job.output.exists() or partial_folder(job.output).exists()):
+        if job.output and (job.output.exists() or is_unfinished(job.output)):
             question = (
                 f"{job.output} exists already. Replace it?"
                 if job.output.exists()
@@ -86,7 +86,8 @@ class RunBar(TaskBar):
         self.further.setVisible(self.reconstruction.can_continue and not self.task.busy)
         lines, warnings = [], [warning for found in shown.calibrations.values() for warning in found.warnings]
         if opened := shown.opened:
-            result, record, warnings = opened.result, opened.result.record, opened.warnings
+            result, record = opened.result, opened.result.record
+            warnings = [*record.warnings, *record.failures]
             place = f" Saved as {result.path.name}." if result.path and not opened.is_revised else ""
             took = f"{duration_text(record.seconds)} with {record.method}"
             lines = [f"Done in {took}, residual {result.residual.overall or 0:.3f}.{place}"]

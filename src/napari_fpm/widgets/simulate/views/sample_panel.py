@@ -35,12 +35,8 @@ class SamplePanel(QWidget):
     def __init__(self, simulating: Simulating) -> None:
         super().__init__()
         self.simulating = simulating
-        self.intensity = LayerPicker(
-            simulating, "intensity", "What absorbs; with none, the sample is clear"
-        )
-        self.phase = LayerPicker(
-            simulating, "phase", "What delays the light; with none, the sample is flat"
-        )
+        self.intensity = LayerPicker(simulating, "intensity", "What absorbs; with none, the sample is clear")
+        self.phase = LayerPicker(simulating, "phase", "What delays the light; with none, the sample is flat")
         self._pictures, form = QWidget(), partial(ChoicesForm, simulating.conditions)
         pickers = (
             labelled(text, picker, label_px=LABEL_WIDTH_PX + 2)

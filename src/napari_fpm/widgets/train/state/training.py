@@ -33,7 +33,9 @@ class TrainChoices(Model):
     minutes: float = Field(10.0, description="How long to train, in minutes")
     output: Path | None = Field(None, description="NAME.safetensors; stopped training into the same file continues")
     steps: int | None = Field(None, description="Train for this many steps instead of a time")
-    device: Literal["auto", "cpu", "cuda", "mps"] = Field("auto", description="Where to compute; auto prefers a GPU")
+    device: Literal["auto", "cpu", "cuda", "mps"] = Field(
+        "auto", description="Where to compute; auto prefers an NVIDIA GPU"
+    )
     threads: int | None = Field(None, ge=1, description="CPU threads; left out, one for each core")
     seed: int = Field(0, ge=0, description="The same number gives the same samples")
 
