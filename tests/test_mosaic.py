@@ -122,7 +122,7 @@ def test_zarr_is_valid_ngff_at_the_right_scale(job, fast):
     assert [path.name for path in job.output.parent.iterdir()] == ["out.ome.zarr"]
 
 
-@pytest.mark.parametrize("name", ["a <&> b.ome.tif", "b.ome.zarr"])
+@pytest.mark.parametrize("name", ["a & b.ome.tif" if sys.platform == "win32" else "a <&> b.ome.tif", "b.ome.zarr"])
 def test_a_saved_result_reopens_whole(name, fast, tmp_path):
     result = replace(fast, record=fast.record.replace(stack_name='</Image> & "µ"'))
     save_result(result, tmp_path / name)

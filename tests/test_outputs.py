@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from fpm_helpers import QUICK, cells, stack_of
 
-from napari_fpm import FpmError, pipeline, reconstruct
+from napari_fpm import FpmError, pipeline, reconstruct, save_result
 from napari_fpm.core import files
 from napari_fpm.io.outputs import TABLES, check_target, save_csv
 from napari_fpm.job import Job
@@ -183,6 +183,17 @@ def test_a_result_that_is_opened_during_the_run_costs_no_tile(quick_job, tmp_pat
             list(pipeline.run(job))
     assert Note("Continuing an unfinished run, with 1 tiles solved.") in list(pipeline.run(job))
     assert list(tmp_path.iterdir()) == [job.output]
+
+
+@pytest.mark.parametrize("name", ["out.ome.tif", "out.ome.zarr"])
+def test_scratch_paths_are_little_longer_than_the_outputs(name, quick_job, tmp_path, monkeypatch):
+    """Every file is written under a scratch name, and then renamed."""
+    output, renamed = tmp_path.resolve() / name, []
+    for function in os.replace, os.rename, os.link:
+        monkeypatch.setattr(os, function.__name__, lambda *paths, f=function: renamed.extend(paths) or f(*paths))
+    *_, result = pipeline.run(replace(quick_job, output=output))
+    save_result(result, output.with_name(name.replace("out", "two")))
+    assert 30 < max(len(str(path)) for path in renamed) - len(str(output)) <= 40
 
 
 def test_weights_that_are_opened_during_training_cost_no_step(tmp_path, monkeypatch):
