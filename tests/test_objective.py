@@ -90,16 +90,17 @@ def test_the_fused_derivatives_are_autograds(case, device):
 def test_the_fused_sweep_is_the_plain_one(case, device):
     (fast, here), (objective, there) = random_problem(*CASES[case]), random_problem(*CASES[case], device)
     before, step = here.spectrum.clone(), torch.full((2,), 0.7)
-    # The plain sweep weighs each frame's pupil term by its step, which follows its gain and its number of LEDs.
-    here, there = (replace(one, gain=1.3 + 0 * one.gain) for one in (here, there))
     groups = epie.frame_groups(here.physics)
     found = epie.sweep(fast, here, groups, step)
     expected = epie.sweep(by_autograd(objective), there, groups, step.to(device))
     torch.testing.assert_close(found.squared_error, expected.squared_error.cpu(), rtol=2e-3, atol=0)
-    pupil, expected_pupil = (one.transfer / (one.lighting + one.lighting.mean()) for one in (found, expected))
     assert (here.spectrum - there.spectrum.cpu()).abs().max() < 1e-3 * (here.spectrum - before).abs().max()
-    if case != "multiplexed":
-        assert (pupil - expected_pupil.cpu()).norm() < 2e-3 * pupil.norm()
+    # The pupil's terms, from frames whose exposures differ by up to four times. Within one frame, the fused pass lets
+    # a later LED's term see an earlier LED's update, which moves these sums by 0.4% and 0.7%.
+    tolerance = 0.015 if case == "multiplexed" else 2e-3
+    for name in "transfer", "lighting":
+        fused, plain = getattr(found, name), getattr(expected, name).cpu()
+        assert (fused - plain).norm() < tolerance * plain.norm(), name
 
 
 def slope_along(function, x, direction, step):

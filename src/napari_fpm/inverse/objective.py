@@ -55,12 +55,15 @@ class Objective:
     def select(self, frames: np.ndarray) -> Self:
         return replace(self, physics=self.physics.select(frames), measurements=self.measurements.select(frames))
 
-    def differentiate(self, estimate: Estimate, wanted: Wanted = Wanted()) -> Derivatives:  # noqa: B008
-        """The misfit of all frames, without the priors."""
+    def differentiate(self, estimate: Estimate, wanted: Wanted = Wanted(), steps: Tensor | None = None) -> Derivatives:  # noqa: B008
+        """The misfit of all frames, without the priors.
+
+        (tile, frame) `steps` scale each frame's part of the spectrum's gradient, and not of the pupil's.
+        """
         if self.fused:
             gradient = torch.zeros_like(estimate.spectrum) if wanted.spectrum else None
-            return driver.visit(self.measurements, estimate, wanted, gradient)
-        return self._by_autograd(estimate.detached(), wanted)
+            return driver.visit(self.measurements, estimate, wanted, gradient, steps=steps)
+        return self._by_autograd(estimate.detached(), wanted, steps)
 
     def predict(self, estimate: Estimate) -> Tensor:
         """(tile, frame, y, x) amplitudes, as the measurements hold them."""
@@ -84,7 +87,7 @@ class Objective:
         power = (estimate.weight * self.measurements.power * self.measurements.pixels).sum(1)
         return ((estimate.weight * estimate.squared_error).sum(1) / power.clamp(min=1e-30)).sqrt()
 
-    def _by_autograd(self, estimate: Estimate, wanted: Wanted) -> Derivatives:
+    def _by_autograd(self, estimate: Estimate, wanted: Wanted, steps: Tensor | None) -> Derivatives:
         physics, chunks = estimate.physics, self.physics.chunks()
         pupil, lights, lighting = physics.pupil, physics.illumination, torch.zeros_like(physics.pupil.correction.real)
         misfit, squares = torch.zeros_like(pupil.radius_na), torch.zeros_like(estimate.gain)
@@ -105,7 +108,11 @@ class Objective:
                     self.measurements,
                 )
                 some, measured = (some.select(chunk), measured.select(chunk)) if chunks[1:] else (some, measured)
-                waves = some.physics.pupil_waves(spectrum)
+                exit_waves = some.physics.exit_waves(spectrum)
+                if steps is not None:
+                    by_led = steps[:, chunk[some.physics.illumination.frame_of_led], None, None]
+                    exit_waves.register_hook(by_led.mul)
+                waves = some.physics.led_pupils() * exit_waves
                 predicted = _amplitudes(some, measured, waves)
                 part = (some.weight * self.loss(predicted, measured, some.limit)).sum(1) / math.prod(physics.grid.cell)
                 if wanted.spectrum:

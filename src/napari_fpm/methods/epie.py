@@ -85,10 +85,8 @@ def sweep(objective: Objective, estimate: Estimate, groups: list[np.ndarray], st
         return driver.visit(objective.measurements, estimate, Wanted(pupil=True), estimate.spectrum, order, steps)
     error, by_pupil, lighting = torch.zeros_like(estimate.gain), step.new_zeros(()), step.new_zeros(())
     for frames in groups:
-        some = estimate.select(frames)
-        some = replace(some, weight=-some.weight * steps[:, frames])
-        found = objective.select(frames).differentiate(some, Wanted(pupil=True))
-        estimate.spectrum.sub_(found.spectrum)
+        found = objective.select(frames).differentiate(estimate.select(frames), Wanted(pupil=True), steps[:, frames])
+        estimate.spectrum.add_(found.spectrum)
         error[:, frames], by_pupil, lighting = found.squared_error, by_pupil + found.transfer, lighting + found.lighting
     return replace(found, squared_error=error, transfer=by_pupil, lighting=lighting)
 

@@ -121,6 +121,10 @@ class Physics(ABC):
 
     def pupil_waves(self, spectrum: Tensor) -> Tensor:
         """(tile, LED, y, x) the spectra behind the pupil."""
+        return self.led_pupils() * self.exit_waves(spectrum)
+
+    def led_pupils(self) -> Tensor:
+        """(tile, LED, y, x) the pupil as each LED's wave meets it, with its frame's drift."""
         pupils, drift = (
             self.pupil.resampling(self.placement[1]) * self.pupil.transfer[:, None],
             self.illumination.drift_px,
@@ -128,7 +132,7 @@ class Physics(ABC):
         if drift.requires_grad or drift.any():
             ramp_y, ramp_x = self.ramps()
             pupils = pupils * (ramp_y[..., None] * ramp_x[..., None, :])
-        return pupils * self.exit_waves(spectrum)
+        return pupils
 
     def frames_from(self, waves: Tensor) -> Tensor:
         grid = self.grid
