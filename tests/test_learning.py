@@ -80,7 +80,7 @@ def test_dmftn_keeps_little_of_a_correction_that_the_frames_contradict(monkeypat
     stack, plain = stack_of(simulation.frames), reconstruct(stack_of(simulation.frames), calibrate=False)
     monkeypatch.setattr(resampling, "applied", lambda *arguments: 30 * applied(*arguments))
     wild = reconstruct(stack, "dmftn", calibration=plain.calibration)
-    assert psnr(wild, simulation.truth)[0] > psnr(plain, simulation.truth)[0] - 5  # whole, it costs over 15 dB
+    assert psnr(wild, simulation.truth)[0] > psnr(plain, simulation.truth)[0] - 1.5  # whole, it costs over 15 dB
 
 
 def test_dmftn_improves_on_its_input_and_gradient_continues_from_it():
@@ -117,11 +117,12 @@ def test_wrong_weight_files_are_refused(tmp_path):
         reconstruct(stack, "cdip-l", weights=tmp_path / "pickled.safetensors")
 
 
-@pytest.mark.parametrize(("family", "limit_mb"), [("cdip", 10), ("dmftn", 15)])
-def test_the_shipped_weights_are_trained_and_small(family, limit_mb):
+@pytest.mark.parametrize(("family", "limit_mb", "least_steps"), [("cdip", 10, 1000), ("dmftn", 15, 500)])
+def test_the_shipped_weights_are_trained_and_small(family, limit_mb, least_steps):
     path = SHIPPED / f"{family}.safetensors"
     assert path.stat().st_size < limit_mb * 1e6
-    assert read_card(path, family).steps > 500
+    # A card counts the last of several runs alone, which for DMFTN was 600 steps on a GPU.
+    assert read_card(path, family).steps > least_steps
 
 
 def _ripple(shape, spread=1.0):
@@ -197,7 +198,8 @@ def test_dmftn_fine_tunes_on_a_real_stack(tmp_path, monkeypatch):
 
     def weights_from(name, seed):
         real = (stack_of(cells(seed=seed).frames),)
-        *events, _ = train(TrainingJob("dmftn", tmp_path / name, SETUP, real_stacks=real, steps=2, threads=1))
+        *events, card = train(TrainingJob("dmftn", tmp_path / name, SETUP, real_stacks=real, steps=2, threads=1))
+        assert card.steps == 2
         assert [event for event in events if isinstance(event, Trained)][-1].validation < 1
         return torch.cat([tensor.flatten().float() for tensor in load_file(tmp_path / name).values()])
 

@@ -8,6 +8,8 @@ networks/dmftn.py, and docs/methods.md lists where this departs from the paper.
 
 from dataclasses import replace
 
+import torch
+
 from napari_fpm.inverse.estimate import Estimate, Estimates
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.methods import gradient
@@ -20,6 +22,7 @@ from napari_fpm.networks.resampling import NetworkInput, Resampler
 MARGIN_PX = 8  # of the network's pixels around the window, as in training
 NOISY_FLOOR = 3e-3  # above it, total variation takes detail away that the network could have kept
 MOST_MISFIT = 1.1  # times the synthesis's. Taking noise out raises it by up to that much, and invented detail by more
+MOST_CUTS, NEAR_ENOUGH = 4, 1.05
 
 
 def stages(options: DmftnOptions, sparse: bool) -> list[Stage]:
@@ -43,12 +46,19 @@ def synthesis(options: DmftnOptions) -> list[Stage]:
 
 
 def _within_the_noise(objective: Objective, before: Estimate, after: Estimate) -> Estimate:
-    """With as much of the network's correction as the frames allow. The squared misfit grows as that share's square."""
-    growth = (objective.residual(after) / objective.residual(before)) ** 2 - 1
-    share = ((MOST_MISFIT**2 - 1) / growth.clamp(min=MOST_MISFIT**2 - 1)).sqrt()[:, None, None]
-    if (share == 1).all():
-        return after
-    return objective.checked(replace(after, spectrum=before.spectrum + share * (after.spectrum - before.spectrum)))
+    """With as much of the network's correction as the frames allow.
+
+    The squared misfit grows as that share's square only while the correction is small, so a large one is cut again.
+    """
+    allowed = MOST_MISFIT**2 - 1
+    for _ in range(MOST_CUTS):
+        growth = (objective.residual(after) / objective.residual(before)) ** 2 - 1
+        too_much = growth > NEAR_ENOUGH * allowed
+        if not too_much.any():
+            break
+        share = torch.where(too_much, allowed / growth, 1).sqrt()[:, None, None]
+        after = objective.checked(replace(after, spectrum=before.spectrum.lerp(after.spectrum, share + 0j)))
+    return after
 
 
 def network_input(objective: Objective, synthesis: Estimate) -> NetworkInput:
