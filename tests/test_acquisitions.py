@@ -77,7 +77,7 @@ def test_without_calibration_the_focus_stays_and_no_agreement_is_claimed(method)
 
 def test_a_run_that_diverged_fails_and_writes_nothing(first, tmp_path, monkeypatch):
     sweep = epie.sweep
-    monkeypatch.setattr(epie, "sweep", lambda objective, estimate, step: sweep(objective, estimate, 4 * step))
-    with pytest.raises(FpmError, match="diverged"):
+    monkeypatch.setattr(epie, "sweep", lambda *arguments: sweep(*arguments[:-1], 4 * arguments[-1]))
+    with pytest.raises(FpmError, match="solver diverged"):
         reconstruct(stack_of(cells().frames), "epie", iterations=2, calibration=first, output=tmp_path / "out.ome.tif")
     assert not list(tmp_path.iterdir())

@@ -38,6 +38,7 @@ QUICK = "--no-calibrate", "--threads", "1", "--iterations", "6"
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
+    # An FRC needs cells in the middle of the field. Seed 2 draws bare glass there, and gives 4.8 µm for 2.3.
     folder, simulation = tmp_path_factory.mktemp("cells"), simulate(SETUP, specimens.tissue, (32, 40), seed=3)
     truth = np.stack([abs(simulation.truth) ** 2, np.angle(simulation.truth)])
     for name, pictures in ("cells.tif", simulation.frames), ("truth.tif", truth):

@@ -105,7 +105,9 @@ def test_epie_recovers_a_pupil_and_gerchberg_saxton_does_not(plain):
         for options in ({}, plain_gs)
     )
     assert psnr(with_pupil, simulation.truth)[0] > psnr(without, simulation.truth)[0] + 3
-    assert min(with_pupil.residual.by_tile[0].aberrations[1:3]) > 0.03  # which the Fit tab predicts with
+    # The Fit tab predicts with these terms. ePIE's pupil is free in every pixel, and its smooth part reaches only 0.049
+    # and 0.109 rad, or 0.052 and 0.113 after 100 sweeps. A perfect lens gives under 0.006.
+    assert np.greater(with_pupil.residual.by_tile[0].aberrations[1:3], (0.04, 0.09)).all()
 
 
 def test_unknown_methods_and_options_are_named():

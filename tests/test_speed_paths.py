@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from fpm_helpers import QUICK, SETUP, cells, on_glass, phase_error, psnr, stack_of
+from scipy import ndimage
 
 from napari_fpm import FpmError, pipeline, reconstruct
 from napari_fpm.calibration.coarsening import coarsened
@@ -40,7 +41,12 @@ def test_a_first_look_comes_before_calibration_and_the_bar_then_moves():
     kinds = [type(event) for event in events]
     assert kinds.index(FirstLook) < kinds.index(Calibrated)
     phase = events[kinds.index(FirstLook)].tile.image[1]
-    assert np.corrcoef(phase.ravel(), np.angle(simulation.truth).ravel())[0, 1] > 0.6
+    truth = np.angle(simulation.truth)
+    # It is linear in the bright frames, which hold no period over λ / (NA − their LEDs' NA): 31 µm, or 57 pixels, here.
+    # So it correlates with the whole truth by only 0.67, and with the detail that they do hold by 0.92.
+    detail = [(picture - ndimage.gaussian_filter(picture, 8)).ravel() for picture in (phase, truth)]
+    assert np.corrcoef(*detail)[0, 1] > 0.85
+    assert np.corrcoef(phase.ravel(), truth.ravel())[0, 1] > 0.6
     steps = {
         event.done for event in events[: kinds.index(Calibrated)] if isinstance(event, Progress) and event.total == 100
     }
