@@ -2,7 +2,7 @@
 
 Data that the repository lacks is optional, and named by environment variables:
 
-FPM_REAL      real stacks, each in a folder with its fpm.toml. Without one, its rows are skipped
+FPM_REAL      real stacks, each in a folder with its fpm.toml; ../shared/real by default. A missing one is skipped
 FPM_PICTURES  8-bit pictures that no network was trained on. Without them, scikit-image's own are used
 FPM_CASES     where simulated cases are kept between runs; the temporary folder by default
 """
@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ from napari_fpm.mosaic.solver import tile_objective
 from napari_fpm.quality.scores import as_field
 
 CASES = Path(os.environ.get("FPM_CASES", Path(tempfile.gettempdir()) / "napari-fpm-cases"))
+REAL = Path(os.environ.get("FPM_REAL", Path(__file__).resolve().parents[2] / "shared" / "real"))
 HEADERLESS = {"smear-spiral": {"raw_shape_px": (256, 256), "raw_type": "uint8"}}
 
 
@@ -45,15 +47,20 @@ def case_folder(name, seed=0):
     return folder
 
 
+def real_stack(folder):
+    if folder.name in HEADERLESS:
+        return open_stack(folder, load_setup(folder / "fpm.toml").with_frames(**HEADERLESS[folder.name]))
+    return open_stack(next(chain(folder.glob("*.mat"), folder.glob("stack.tif")), folder))
+
+
 def real_stacks(*names):
     """The name and the stack of those that are at hand."""
     for name in names:
-        folder = Path(os.environ.get("FPM_REAL", "")) / name
+        folder = REAL / name
         if not (folder / "fpm.toml").exists():
             print(f"{name}: skipped. Set FPM_REAL to a folder that holds {name}/, with its frames and an fpm.toml.")
             continue
-        setup = load_setup(folder / "fpm.toml").with_frames(**HEADERLESS.get(name, {}))
-        yield name, open_stack(next(folder.glob("*.mat"), folder), setup)
+        yield name, real_stack(folder)
 
 
 def field_of(result):
