@@ -42,15 +42,15 @@ def export_outlines(result: Result, path: str | Path, overwrite: bool = False) -
 
 def _features(analysis: Analysis, layout: Layout) -> Iterator[dict[str, Any]]:
     labels, cells = labels_of(analysis, layout), analysis.kept
-    rows = None if cells is None else _rows(cells, labels, layout)
+    rows = _rows(cells, labels, layout) if cells else {}
     for index in np.ndindex(labels.shape[:-2]):
+        at = dict(zip(labels.sizes, index, strict=False))
         for label, polygons in _traced(labels, index):
-            at = dict(zip(labels.sizes, index, strict=False))
-            if rows is None:
-                yield _feature(label, polygons, (at.get("t", 0), at.get("z", 0)), {})
-            elif cells:
+            if cells:
                 for place, row in rows.get((index, label), ()):
                     yield _feature(label, polygons, place, {name: column[row] for name, column in cells.items()})
+            else:
+                yield _feature(label, polygons, (at.get("t", 0), at.get("z", 0)), {})
 
 
 def _traced(labels: LabelLevel, index: tuple[int, ...]) -> Iterator[tuple[int, list[Polygon]]]:

@@ -53,8 +53,9 @@ class ZarrChunks:
             self._empty = {(*plane, *at) for plane in empty_planes for at in np.ndindex(self._array.cdata_shape[-2:])}
 
     def check_whole(self) -> None:
-        if lost := [at for at in _absent(self._array, self._folder) if at not in self._empty]:
-            raise self._damaged(lost[0], "is missing")
+        for at in _absent(self._array, self._folder):
+            if at not in self._empty:
+                raise self._damaged(at, "is missing")
 
     def __getitem__(self, key: tuple[int | slice, ...]) -> np.ndarray:
         along = zip(self.shape, (*key, *[slice(None)] * self.ndim), self._array.chunks, strict=False)
