@@ -95,7 +95,7 @@ def result_of(intensity, phase, pixel_um=0.5, times=1, wavelengths_um=(0.5,), do
     full = (times, len(wavelengths_um), *shape)
     level = np.concatenate([np.broadcast_to(part, full) for part in (intensity, phase)], 1, dtype=np.float32)
     levels = [level.reshape(tuple(layout.sizes.values()))]
-    while max(levels[-1].shape) > 1024:
+    while max(levels[-1].shape[-2:]) > 1024:
         levels.append(levels[-1][..., ::2, ::2])
     changes = {"layout": layout, "planes": planes, "warnings": (), "frame_shape": region.shape}
     return Result(levels, record.replace(stack_name="smear_red" if colours else "smear", **changes))
