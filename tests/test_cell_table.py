@@ -14,7 +14,7 @@ from skimage import measure as regions
 
 from napari_fpm import FpmError, measure, save_cells
 from napari_fpm.core.region import Region
-from napari_fpm.io.ome_zarr import chunks_of
+from napari_fpm.io.pyramids import chunks_of
 from napari_fpm.measuring.cells import analyse
 from napari_fpm.measuring.planes import in_focus
 from napari_fpm.measuring.report import summary

@@ -1,6 +1,7 @@
 """Cells' figures against known values, from any labels; finding cells; and correcting the glass and the scale."""
 
 import csv
+import json
 from dataclasses import replace
 
 import dask.array as da
@@ -156,6 +157,9 @@ def test_the_command_takes_labels_as_programs_save_them(saved, tmp_path, name, w
         (("--by", "colour"), "auto, opd or absorbance"),
         (("--diameter", "nan"), "--diameter must be a finite number"),
         (("--outlines", "cells.png"), "End its name in"),
+        (("--reuse",), "Measure it with --save first"),
+        (("--reuse", "--labels", "small.npy"), "Leave one out"),
+        (("--save", "--pixel", 0.4), "Save the result first"),
         (("-o", "small.npy"), "End its name in .csv"),
         (("-o", "taken.csv"), "exists already"),
     ],
@@ -168,6 +172,26 @@ def test_bad_input_is_refused_and_nothing_is_written(saved, tmp_path, monkeypatc
     outcome = command("measure", saved, "-o", "cells.csv", *words)
     assert outcome.exit_code == 1 and message in outcome.output
     assert [path.read_text() for path in tmp_path.glob("*.csv")] == ["mine"]
+
+
+@pytest.mark.parametrize("name", ["r.ome.tif", "r.ome.zarr"])
+def test_an_analysis_is_kept_measured_again_and_written_as_outlines(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    save_result(result_of(1, PHASE), name)
+    words = "--by", "opd", "--threshold", 125, "--increment", 0.2, "--without", "edge,clump", "--keep", "area_um2=5:"
+    first = command("measure", name, "--save", "-o", "first.csv", *words).output
+    assert "1 of 2 cells kept (area_um2 from 5, without touches_edge, without clump)" in first
+    assert "holds an analysis already" in command("measure", name, "--save").output
+    again = command("measure", name, "--reuse", "-o", "again.csv", "--outlines", "a.geojson", "--outlines", "a.tif")
+    assert "a threshold of 125 nm" in again.output
+    assert (tmp_path / "again.csv").read_bytes() == (tmp_path / "first.csv").read_bytes()
+    (feature,), written = json.loads((tmp_path / "a.geojson").read_text())["features"], tifffile.imread("a.tif")
+    assert feature["geometry"]["type"] == "Polygon" and written[15, 20] and not written[35, 45]
+    assert "is the input" in command("measure", name, "--labels", "a.tif", "--outlines", "a.tif", "--overwrite").output
+    command("measure", name, "--reuse", "--keep", "all", "--increment", 0.1, "--save", "--overwrite")
+    stored = open_result(name).analysis
+    assert stored.kept["dry_mass_pg"] == pytest.approx(stored.kept["area_um2"] * stored.kept["mean_opd_nm"] / 100)
+    assert len(stored.kept["label"]) == 2 and stored.finding.threshold == 125
 
 
 @pytest.mark.parametrize("on_disk", [False, True])

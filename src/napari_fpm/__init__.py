@@ -26,7 +26,7 @@ _HOMES = {
     "open_stacks": "io.stacks",
     "reconstruct": "api",
     "save_analysis": "io.results",
-    "save_cells": "measuring.cells",
+    "save_cells": "measuring.report",
     "save_result": "io.results",
     "save_setup": "io.setup_file",
     "stack_from_array": "io.stacks",

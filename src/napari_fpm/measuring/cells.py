@@ -5,7 +5,7 @@ Dry mass is the integral of the optical path over a cell, divided by the refract
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -14,7 +14,7 @@ import numpy as np
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.channels import colour_number, nm_per_rad
-from napari_fpm.io.ome_zarr import chunks_of
+from napari_fpm.io.pyramids import chunks_of
 from napari_fpm.measuring import marks
 from napari_fpm.measuring.contents import Contents, contents_of
 from napari_fpm.measuring.doubts import Doubts
@@ -58,6 +58,7 @@ def measure(
     labels
         An array or a file, with 0 on the background and a number for each cell, on the result's pixels. It is (y, x),
         or has the result's time and depth too. A mask's separate objects are numbered. If None, `find_cells` makes it.
+        `result.analysis` gives the outlines that were saved with the result.
     increment_um3_per_pg
         The specific refraction increment, which is the same number in ml/g.
     colour
@@ -95,10 +96,13 @@ def analyse(result: Result, labels: Any = None, settings: MeasureSettings | None
 
 
 def analysis_of(result: Result, labels: Any, settings: MeasureSettings) -> tuple[Analysis, list[str]]:
-    """The analysis, and the warnings that go with it."""
+    """The analysis, and the warnings that go with it. An earlier analysis as `labels` keeps its outlines' history."""
     figures = settings.increment_um3_per_pg, settings.colour, settings.weigh_stained
     finding, cautions = None, caveats(result)
     check_settings(result, settings)
+    if isinstance(labels, Analysis):
+        cells = measure_cells(result, label_reader(labels.labels, result.layout), *figures)
+        return replace(labels, cells=cells, settings=settings), cautions
     if labels is None:
         labels, finding = find(in_focus(result), settings.by, settings.threshold, settings.diameter_um)
     else:

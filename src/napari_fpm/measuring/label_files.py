@@ -11,8 +11,9 @@ import zarr
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.failures import reading, some
-from napari_fpm.io.ome_zarr import CHUNK
+from napari_fpm.io.inputs import EXPORTER
 from napari_fpm.io.outputs import check_target, writing
+from napari_fpm.io.pyramids import CHUNK
 from napari_fpm.io.readers.numpy_files import read_npy
 from napari_fpm.io.readers.zarr_store import is_result, is_zarr, ome_of
 from napari_fpm.io.tiff_windows import TiffWindows
@@ -83,7 +84,7 @@ def save_labels(result: Result, analysis: Analysis, path: Path, overwrite: bool 
             buffersize=CHUNK**2,
             resolution=(1e4 / layout.pixel_um,) * 2,
             resolutionunit="centimeter",
-            software="napari-fpm",
+            software=EXPORTER,
             metadata={"axes": "".join(leading).upper() + "YX"},
         )
 

@@ -10,7 +10,7 @@ import zarr
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.failures import by, reading
-from napari_fpm.io.ome_zarr import CHUNK, chunks_of
+from napari_fpm.io.pyramids import CHUNK, chunks_of
 from napari_fpm.model.result import Layout, Plane, Result
 
 LabelReader = Callable[[Plane, Region], np.ndarray]  # the labels over a block of the result's pixels
