@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from io_helpers import FRAMES, TOML, assert_frames, assert_optics, refusal, write_toml
 
-from napari_fpm.io.stacks import open_stack, open_stacks
+from napari_fpm.io.stacks import looks_like_fpm, open_stack, open_stacks
 
 
 def write(folder, coordinates, pictures=FRAMES, per_file=4):
@@ -71,3 +71,13 @@ def test_a_cut_or_missing_file_is_named(tmp_path):
     assert "_1.tif: it ends within" in refusal(tmp_path)
     last.unlink()
     assert "_1.tif is missing" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("inner", ["", "Full resolution"])
+def test_the_setup_may_lie_beside_the_folder(tmp_path, inner):
+    (tmp_path / "run").mkdir()
+    folder = write(tmp_path / "run" / inner, COORDINATES["counted"])
+    (folder / "fpm.toml").rename(tmp_path / "fpm.toml")
+    for path in tmp_path / "run", folder / "run_NDTiffStack.tif", tmp_path / "fpm.toml":
+        assert_optics(open_stack(path))
+    assert looks_like_fpm(tmp_path / "run")

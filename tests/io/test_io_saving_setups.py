@@ -73,3 +73,9 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(FpmError, match="No space left"):
         save_setup(PLAIN.with_microscope(defocus_um=5), path, overwrite=True)
     assert (path.read_text(), list(tmp_path.iterdir())) == (TOML, [path])
+
+
+def test_a_setup_never_replaces_a_stack(tmp_path):
+    tifffile.imwrite(tmp_path / "stack.tif", FRAMES)
+    with pytest.raises(FpmError, match="will not be overwritten"):
+        save_setup(PLAIN, tmp_path / "stack.tif", overwrite=True)

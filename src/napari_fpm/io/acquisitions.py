@@ -1,5 +1,6 @@
 """Splitting a stored array into its colours, times and positions, each a Stack with its own setup."""
 
+from dataclasses import replace
 from itertools import product
 from math import prod
 from pathlib import Path
@@ -9,10 +10,11 @@ import numpy as np
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.axes import find_axes, with_joined_axes
 from napari_fpm.io.colours import colour_in_name, colour_of_wavelength, wavelength_doubts
-from napari_fpm.io.description import Description, overlay, plausible, with_sample_pixel
+from napari_fpm.io.description import Description, overlay, plausible
 from napari_fpm.io.lazy import FrameView, fingerprint, lazy_frames
 from napari_fpm.io.limits import check_stack
 from napari_fpm.io.named_board import with_named_leds
+from napari_fpm.io.pixel_size import pixel_doubts, recorded_pixel_um, with_sample_pixel
 from napari_fpm.io.source import Known, Source
 from napari_fpm.model.stack import COLOURS, Colour, Stack
 
@@ -26,7 +28,6 @@ def check_values(name: str, dtype: np.dtype) -> None:
 
 
 def split(source: Source, path: Path, name: str, description: Description, frame_axis: int | None) -> list[Stack]:
-    check_values(path.name, source.array.dtype)
     from_file, ignored = plausible(source.known)
     frame_count = description.frame_count(from_file)
     if frame_axis is None:
@@ -53,13 +54,14 @@ def split(source: Source, path: Path, name: str, description: Description, frame
             _settle_wavelength(known, source, fixed, label)
         recorded = overlay(from_file, {})
         _settle_wavelength(recorded, source, fixed, label)
+        pixel_um = recorded_pixel_um(source.pixel_um, from_file, known)
         known, about_pixel = with_sample_pixel(known, source.pixel_um)
         setup, known = description.complete(known, _exposures_ms(source, axes, fixed))
         suffix = (f" {time_index}" if len(times) > 1 else "") + (f" {colour}" if len(channels) > 1 else "")
         frames = lazy_frames(source, axes, fixed, path, token)
         doubts = wavelength_doubts(known, recorded, path.name, label)
-        all_notes = (*doubts, *notes, *about_pixel)
-        stacks.append(Stack(frames, setup, name + suffix, path, known, label, time_index, all_notes))
+        stack = Stack(frames, setup, name + suffix, path, known, label, time_index, recorded_pixel_um=pixel_um)
+        stacks.append(replace(stack, notes=(*pixel_doubts(stack), *doubts, *notes, *about_pixel)))
     return stacks
 
 

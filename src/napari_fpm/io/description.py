@@ -93,22 +93,3 @@ def plausible(from_file: Known) -> tuple[Known, list[str]]:
         else:
             kept[section] = {}
     return kept, notes
-
-
-def with_sample_pixel(known: Known, pixel_um: float | None) -> tuple[Known, list[str]]:
-    """Most formats state the pixel on the sample, which fixes only the ratio of camera pixel to magnification."""
-    microscope = dict(known["microscope"])
-    given = {key: microscope[key] for key in ("camera_pixel_um", "magnification") if key in microscope}
-    if not pixel_um or len(given) == 2 or not all(type(v) in (int, float) and v > 0 for v in given.values()):
-        return known, []
-    if "camera_pixel_um" in given:
-        microscope["magnification"] = given["camera_pixel_um"] / pixel_um
-    else:
-        microscope["camera_pixel_um"] = pixel_um * microscope.setdefault("magnification", 1 if pixel_um > 0.2 else 10)
-    if mistakes({"microscope": microscope}):
-        return known, []
-    note = (
-        f"The file's pixel of {pixel_um:g} µm on the sample was entered as camera_pixel_um = "
-        f"{microscope['camera_pixel_um']:g} with magnification = {microscope['magnification']:g}."
-    )
-    return known | {"microscope": microscope}, [note]

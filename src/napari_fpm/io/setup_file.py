@@ -10,9 +10,10 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
-from napari_fpm.core.errors import FpmError
-from napari_fpm.core.files import atomically
+from napari_fpm.core.errors import FpmError, refuse_existing
+from napari_fpm.core.files import atomically, writing_errors
 from napari_fpm.io.failures import reading
+from napari_fpm.io.inputs import refuse_input
 from napari_fpm.io.led_table import read_led_table
 from napari_fpm.io.limits import read_text
 from napari_fpm.io.setup_keys import (
@@ -181,13 +182,10 @@ def save_setup(setup: Setups, path: str | os.PathLike[str], overwrite: bool = Fa
     path = Path(path)
     target = path.resolve()  # A link stays a link.
     text = setup_to_toml({colour: _relative(one, target.parent) for colour, one in _by_colour(setup).items()})
-    if path.exists() and not overwrite:
-        raise FpmError(f"{path} exists already; choose another name, or allow overwriting.")
-    try:
-        with atomically(target, durable=True) as stream:
-            stream.write(text.encode())
-    except OSError as error:
-        raise FpmError(f"Cannot write {path}: {error.strerror}.") from error
+    refuse_input(path)
+    refuse_existing(path, overwrite)
+    with writing_errors(target), atomically(target, durable=True) as stream:
+        stream.write(text.encode())
 
 
 def _by_colour(setup: Setups) -> dict[Colour | None, Setup]:

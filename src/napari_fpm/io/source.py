@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from napari_fpm.io.failures import reading
+from napari_fpm.model.setup import Pair
 
 Index = tuple[int | slice, ...]  # one entry per axis
 Known = dict[str, dict[str, Any]]  # shaped like fpm.toml
@@ -36,7 +37,7 @@ class Source:
     usual_frame_axis: int | None = None  # the format's habit, for unknown axes
     known: Known = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
-    pixel_um: float | None = None  # on the sample
+    pixel_um: Pair | None = None  # x and y on the sample
     exposures_ms: np.ndarray | None = None  # one per picture; broadcasts against the array
     led_steps: np.ndarray | None = None  # (LED, xy) in pitches from the board's centre, if the names give them
     channel_names: list[str] = field(default_factory=list)

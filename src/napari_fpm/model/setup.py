@@ -332,6 +332,7 @@ class Frames(Model):
     blank_file: str | None = Field(None, description="The same acquisition of an empty slide")
     mask_file: str | None = Field(None, description="A picture that is not 0 at the pixels to ignore")
     exclude: tuple[Annotated[int, Field(ge=0)], ...] = Field((), description="Frames to leave out, counted from 0")
+    ignore_file_pixel: bool = Field(False, description="The pixel size in the stack's own metadata is wrong")
     raw_shape_px: tuple[Pixels, Pixels] | None = Field(
         None, description="For headerless files: a frame's rows, columns"
     )

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 
 import dask.array as da
 
-from napari_fpm.model.setup import Setup
+from napari_fpm.model.setup import Pair, Setup
 
 Colour = Literal["red", "green", "blue"]
 COLOURS: tuple[Colour, ...] = get_args(Colour)
@@ -24,3 +24,4 @@ class Stack:
     colour: Colour | None = None  # set when this is one colour of several
     time_index: int = 0  # place along a time or position axis
     notes: tuple[str, ...] = ()  # what the user should hear about how the files were read
+    recorded_pixel_um: Pair | None = None  # x and y on the sample, as the file has it, whatever the setup says

@@ -57,23 +57,50 @@ def read_source(path: Path, stated: Known) -> Source:
     raise FpmError(f"{path} is not of a known type. Open a folder of frames, a Zarr store, or {known}.")
 
 
+def is_store(path: Path) -> bool:
+    """A folder that is one stack, as a file would be."""
+    return zarr_store.is_zarr(path) or ndtiff.index_of(path) is not None
+
+
+def setup_folders(path: Path) -> list[Path]:
+    """Where a stack's fpm.toml may lie, the nearest first."""
+    if index := ndtiff.index_of(path):
+        root = index.parent.parent if index.parent.name == ndtiff.FINEST else index.parent
+        return [index.parent, root, root.parent]
+    return [path] if path.is_dir() and not is_store(path) else [path, path.parent]
+
+
 def _read_folder(path: Path, stated: Known) -> Source:
     """Its frames, or else the one stack that it holds."""
     references = {Path(stated["frames"][key]) for key in FILE_KEYS if stated["frames"].get(key)}
     files = [file for file in _visible(path) if file.resolve() not in references]
-    stacks = [file for file in files if file.suffix.lower() in READERS or zarr_store.is_zarr(file)]
+    stacks = [file for file in files if file.suffix.lower() in READERS or (file.is_dir() and is_store(file))]
+    if (halves := folder.halves_among(files)) and not any(_is_stack(file, stated) for file in stacks):
+        return folder.read_halves(halves, files, stated)
     suffixes = max(folder.FRAME_TYPES, key=lambda suffixes: longest_series(folder.of_type(files, suffixes)))
     if suffixes != folder.SUFFIXES and any(_is_stack(file, stated) for file in stacks):
         suffixes = folder.SUFFIXES  # Beside a stack, numbered files that are not pictures are logs or tables.
     if source := folder.read_frames(path, files, stated, suffixes):
         return source
     dumps = folder.of_type(files, headerless.SUFFIXES)
-    stacks = [file for file in stacks if _may_be_raw(file)] or stacks or dumps
+    raw = [file for file in stacks if _may_be_raw(file)]
+    if not (raw or dumps):
+        _refuse_unnumbered(path, files)
+    stacks = raw or stacks or dumps
     if not stacks:
         raise _no_frames(path, files)
     if len({file.name.partition("_MMStack")[0] for file in stacks}) > 1:
         raise FpmError(f"{path} holds several stacks ({some([file.name for file in stacks])}); open one of them.")
     return read_source(stacks[0], stated)
+
+
+def _refuse_unnumbered(path: Path, files: list[Path]) -> None:
+    pictures = [file.name for file in folder.of_type(files, (*folder.SUFFIXES, ".npy")) if picture.is_picture(file)]
+    if len(pictures) > 1:
+        raise FpmError(
+            f"The names of the pictures in {path} give no order ({some(pictures)}). Number them in the order of the "
+            "LEDs, or name half discs alike but for left, right, top and bottom."
+        )
 
 
 def _no_frames(path: Path, files: list[Path]) -> FpmError:
@@ -111,7 +138,8 @@ def looks_like_fpm(path: str | os.PathLike[str]) -> bool:
     suffix = path.suffix.lower()
     try:
         if path.is_dir() and not zarr_store.is_zarr(path):
-            return (path / SETUP_NAME).is_file() or fpm_app.project_among(_visible(path)) is not None
+            described = any((place / SETUP_NAME).is_file() for place in setup_folders(path))
+            return described or fpm_app.project_among(_visible(path)) is not None
         if path.name == SETUP_NAME or not path.exists():
             return path.is_file()
         if (path.parent / SETUP_NAME).is_file() and (suffix in READERS or path.is_dir()):

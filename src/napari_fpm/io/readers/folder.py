@@ -10,11 +10,13 @@ from napari_fpm.io.failures import by, some
 from napari_fpm.io.limits import check_stack
 from napari_fpm.io.named_board import board_of
 from napari_fpm.io.readers import fpm_app, headerless
-from napari_fpm.io.readers.frame_names import FIDELITY, frame_series, in_order
-from napari_fpm.io.readers.picture import FrameFile, Header, is_picture, read_header
+from napari_fpm.io.readers.frame_names import FIDELITY, frame_series, in_order, longest_series
+from napari_fpm.io.readers.picture import FrameFile, Header, is_picture, read_header, read_pixel_um
+from napari_fpm.io.readers.side_names import side_series, sides_in_order
 from napari_fpm.io.readers.signatures import true_suffix
 from napari_fpm.io.readers.tiff_metadata import add_shots
 from napari_fpm.io.source import Known, Pictures, Source
+from napari_fpm.model.layouts import SIDES
 from napari_fpm.model.stack import COLOURS
 
 SUFFIXES = tuple(FIDELITY)
@@ -37,16 +39,8 @@ def read_frames(folder: Path, files: list[Path], stated: Known, suffixes: tuple[
         counts = ", ".join(f"{len(one)} {colour}" for one, colour in zip(series, COLOURS, strict=True))
         raise FpmError(" ".join([f"The colours in {folder} differ in their number of frames: {counts}.", *notes]))
     check_stack(folder, len(series[0]), (1, 1))
-    frames = [file for one in ordered for file in one.files]
-    if left_out := sorted(file.name for file in set(pictures) - set(frames)):
-        notes.append(f"Left out, as not named like the frames: {some(left_out)}.")
-
-    leading = (len(frames),) if len(series) == 1 else (3, len(series[0]))
-    source = _bare(frames, leading, stated) if bare else _pictures(frames, leading)
-    source.notes = notes
-    source.channel_names = list(COLOURS) if len(series) > 1 else []
-    if not bare and true_suffix(frames[0]) == ".jpg":
-        notes.append("JPEG loses faint detail and is often not linear in intensity; prefer TIFF or PNG.")
+    source = _source([one.files for one in ordered], pictures, stated)
+    notes = source.notes = [*notes, *source.notes]
 
     named = ordered[0]
     raster = str(stated["illumination"].get("order", "raster")).strip().lower() == "raster"
@@ -63,6 +57,38 @@ def read_frames(folder: Path, files: list[Path], stated: Known, suffixes: tuple[
     return source
 
 
+def halves_among(files: list[Path]) -> list[dict[str, Path]]:
+    """Single pictures that are named for the sides of half discs, unless as many others are numbered."""
+    for suffixes in FRAME_TYPES:
+        pictures = of_type(files, suffixes)
+        series = side_series(pictures) if longest_series(pictures) < len(SIDES) else []
+        if series and (suffixes == headerless.SUFFIXES or all(map(is_picture, series[0].values()))):
+            return series if len(series[0]) > longest_series(pictures) else []
+    return []
+
+
+def read_halves(series: list[dict[str, Path]], files: list[Path], stated: Known) -> Source:
+    sides = sides_in_order(series, stated["illumination"])
+    source = _source([[one[side] for side in sides] for one in series], of_type(files, SUFFIXES), stated)
+    source.known = {"illumination": {"layout": "halves", "sides": " ".join(sides)}}
+    listed = ", ".join(f"{series[0][side].name} as {side}" for side in sides)
+    source.notes.append(f"The names were read as each frame's lit half: {listed}.")
+    return source
+
+
+def _source(series: list[list[Path]], pictures: list[Path], stated: Known) -> Source:
+    """Of one series in order, or of three colours', among these pictures."""
+    frames, bare = [file for one in series for file in one], series[0][0].suffix.lower() in headerless.SUFFIXES
+    leading = (len(frames),) if len(series) == 1 else (3, len(series[0]))
+    source = _bare(frames, leading, stated) if bare else _pictures(frames, leading)
+    source.channel_names = list(COLOURS) if len(series) > 1 else []
+    if left_out := sorted(file.name for file in set(pictures) - set(frames)):
+        source.notes.append(f"Left out, as not named like the frames: {some(left_out)}.")
+    if not bare and true_suffix(frames[0]) == ".jpg":
+        source.notes.append("JPEG loses faint detail and is often not linear in intensity; prefer TIFF or PNG.")
+    return source
+
+
 def of_type(files: list[Path], suffixes: tuple[str, ...]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in suffixes and file.is_file()]
 
@@ -72,7 +98,7 @@ def _pictures(frames: list[Path], leading: tuple[int, ...]) -> Source:
     size, dtype = _common_format(frames, headers)
     shape = (*size, 3) if any(header.rgb for header in headers) else size
     array = Pictures([FrameFile(file, shape) for file in frames], leading, shape, dtype)
-    source = Source(array, "CF"[-len(leading) :] + "YXS"[: len(shape)], frames)
+    source = Source(array, "CF"[-len(leading) :] + "YXS"[: len(shape)], frames, pixel_um=read_pixel_um(frames[0]))
     add_shots(source, [header.shot for header in headers])
     return source
 

@@ -45,25 +45,31 @@ def frame_series(pictures: list[Path]) -> list[list[Path]]:
     for (pattern, _), files in sorted(families.items()):  # Of two copies of a series, the lossless one comes first.
         if len(files) > max(1, most / 2):
             rivals.setdefault(pattern, files)
-    if len(rivals) == 1:
-        return list(rivals.values())
-    by_colour = {colour_in_name(pattern): files for pattern, files in rivals.items()}
+    return [rivals[pattern] for pattern in one_or_three(rivals)]
+
+
+def one_or_three(rivals: dict[str, list[Path]]) -> list[str]:
+    """The series' patterns of names: the only one, or those of red, green and blue."""
+    if len(rivals) < 2:
+        return list(rivals)
+    by_colour = {colour_in_name(pattern): pattern for pattern in rivals}
     if len(rivals) == 3 and set(by_colour) == set(COLOURS):
         return [by_colour[colour] for colour in COLOURS]
     examples = some([f"{len(files)} like {files[0].name}" for files in rivals.values()])
-    raise FpmError(f"{pictures[0].parent} holds several series of pictures ({examples}); give each its own folder.")
+    folder = next(iter(rivals.values()))[0].parent
+    raise FpmError(f"{folder} holds several series of pictures ({examples}); give each its own folder.")
 
 
 def _families(files: list[Path]) -> dict[tuple[str, int], list[Path]]:
     families: dict[tuple[str, int], list[Path]] = defaultdict(list)
     for file in files:
-        families[re.sub(r"-?\d+", "#", _plain(file)), FIDELITY.get(file.suffix.lower(), 0)].append(file)
+        families[re.sub(r"-?\d+", "#", plain_name(file)), FIDELITY.get(file.suffix.lower(), 0)].append(file)
     wanted = {kind: files for kind, files in families.items() if not NOT_A_FRAME.search(kind[0])}
     return wanted if max(map(len, wanted.values()), default=0) > 1 else families
 
 
 def in_order(files: list[Path]) -> Ordered:
-    files = natsorted(files, key=_plain)
+    files = natsorted(files, key=plain_name)
     if on_board := _by_coordinates(files):
         return on_board
     fields = list(zip(*([int(digits) for digits in re.findall(r"\d+", file.stem)] for file in files), strict=True))
@@ -91,7 +97,7 @@ def in_order(files: list[Path]) -> Ordered:
 
 def _by_coordinates(files: list[Path]) -> Ordered | None:
     for pattern in COLUMN_AND_ROW:
-        found = [match for file in files if (match := pattern.search(_plain(file)))]
+        found = [match for file in files if (match := pattern.search(plain_name(file)))]
         if len(found) < len(files):
             continue
         rows, columns = (_unhyphenated([match[axis] for match in found]) for axis in ("row", "column"))
@@ -122,5 +128,5 @@ def _unhyphenated(numbers: list[str]) -> list[int]:
     return [sign * int(number) for number in numbers]
 
 
-def _plain(file: Path) -> str:
+def plain_name(file: Path) -> str:
     return unicodedata.normalize("NFC", file.stem).casefold()

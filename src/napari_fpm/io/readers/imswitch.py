@@ -12,7 +12,7 @@ from napari_fpm.io.source import Source
 from napari_fpm.io.units import sample_pixel_um
 from napari_fpm.model.geometry import rotated
 
-MICROSCOPE_KEYS = {"wavelength_um": "wavelength_um", "na_objective": "objective_na"}
+MICROSCOPE_KEYS = {"wavelength_um": "wavelength_um", "na_objective": "objective_na", "n": "medium_index"}
 SAME_NA = 1e-3  # above any rounding in the file
 
 
@@ -32,7 +32,7 @@ def describe(source: Source, stack: Path) -> None:
     try:
         fields = json.loads(text)
         lights, notes = _lights(fields)
-        pixel_um = sample_pixel_um(fields.get("pixelsize_um"), "µm")
+        pixel_um = sample_pixel_um((fields.get("pixelsize_um"), "µm"))
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         source.notes.append(f"{sidecar.name} was ignored, as it is not laid out as ImSwitch writes it ({error}).")
         return

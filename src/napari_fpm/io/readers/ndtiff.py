@@ -15,6 +15,7 @@ from napari_fpm.io.readers.tiff_metadata import Shot, add_shots
 from napari_fpm.io.source import Pictures, RawPage, Source
 
 INDEX_NAME = "NDTiff.index"
+FINEST = "Full resolution"  # version 2's folder for the index and the pictures
 RGB = 2
 DTYPES = {0: "u1", RGB: "u1", **dict.fromkeys((1, 3, 4, 5, 6), "<u2")}  # 10 to 16 bits all take two bytes
 LABELS = {"channel": "C", "time": "T", "z": "Z", "position": "R"}
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
 def index_of(path: Path) -> Path | None:
     """The index of the data set that this folder is, or that this file is part of."""
     if path.is_dir():
-        folders = [path, path / "Full resolution"]
+        folders = [path, path / FINEST]
     else:
         folders = [path.parent] if path.name == INDEX_NAME or "NDTiffStack" in path.name else []
     return next((folder / INDEX_NAME for folder in folders if (folder / INDEX_NAME).is_file()), None)

@@ -6,14 +6,17 @@ from pathlib import Path
 import imagecodecs
 import imageio.v3 as iio
 import numpy as np
+import tifffile
+from PIL import Image
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.failures import by, damaged, reading
 from napari_fpm.io.limits import check_stack
 from napari_fpm.io.readers import numpy_files, tiff
 from napari_fpm.io.readers.signatures import true_suffix
-from napari_fpm.io.readers.tiff_metadata import Shot, shot_of_file
+from napari_fpm.io.readers.tiff_metadata import Shot, pixel_of_file, shot_of_file
 from napari_fpm.io.source import Index
+from napari_fpm.model.setup import Pair
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,32 @@ def read_header(file: Path) -> Header:
         header = _header(file)
     check_stack(file, 1, header.size)
     return header
+
+
+def read_pixel_um(file: Path) -> Pair | None:
+    """Only a TIFF's: the other formats hold a resolution for printing."""
+    if true_suffix(file) != ".tif":
+        return None
+    with tiff.open_tiff(file) as opened:
+        return pixel_of_file(opened)
+
+
+def read_mask(file: Path) -> np.ndarray:
+    """True where the picture is not 0, in any colour.
+
+    With a palette, that may mean the index or its colour, and programs differ. A mask is taken to cover the less.
+    """
+    shape, readings = (*read_header(file).size, 3), []
+    with reading(file):
+        if true_suffix(file) == ".tif":
+            with tiff.open_tiff(file) as opened:
+                if (page := opened.pages.first).photometric == tifffile.PHOTOMETRIC.PALETTE:
+                    readings.append(np.take(np.any(page.colormap, 0), page.asarray()))
+        elif true_suffix(file) != ".npy":
+            with Image.open(file) as picture:
+                if picture.mode == "P":
+                    readings.append(np.asarray(picture) != 0)
+    return min([np.asarray(FrameFile(file, shape)(()).any(-1)), *readings], key=np.count_nonzero)
 
 
 def _header(file: Path) -> Header:

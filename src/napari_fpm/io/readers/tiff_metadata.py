@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple, Self
 from xml.etree import ElementTree
@@ -11,21 +12,23 @@ import tifffile
 
 from napari_fpm.io.source import Source
 from napari_fpm.io.units import MILLISECONDS, length_um, sample_pixel_um
+from napari_fpm.model.setup import Pair
 
 MICRO_MANAGER_TAG = 51123
+RESOLUTION_UNITS = {2: "inch", 3: "cm"}
 
 
 class Shot(NamedTuple):
     """What Micro-Manager notes with each picture, in all of its formats."""
 
     exposure_ms: float = np.nan
-    pixel_um: float | None = None
+    pixel_um: Pair | None = None
 
     @classmethod
     def from_tags(cls, tags: Any) -> Self:
         try:
             exposure_ms = float(tags.get("Exposure-ms", tags.get("Exposure", np.nan)))
-            return cls(exposure_ms, sample_pixel_um(tags.get("PixelSizeUm"), "µm"))
+            return cls(exposure_ms, sample_pixel_um((tags.get("PixelSizeUm"), "µm")))
         except (AttributeError, TypeError, ValueError):  # Other programs keep other things in these places.
             return cls()
 
@@ -70,13 +73,34 @@ def add_metadata(source: Source, tiff: Any, series: list[Any]) -> None:
             _add_ome(source, ElementTree.fromstring(tiff.ome_metadata), [tiff.series.index(one) for one in series])
         except (ElementTree.ParseError, ValueError, IndexError) as error:
             source.notes.append(f"Part of the OME metadata could not be read, and was ignored ({error}).")
-    elif tiff.is_imagej and "XResolution" in tiff.pages.first.tags:
-        pixels, units = tiff.pages.first.tags["XResolution"].value
-        source.pixel_um = sample_pixel_um(units / pixels if pixels else None, tiff.imagej_metadata.get("unit"))
+    source.pixel_um = source.pixel_um or _pixel_of_resolution(tiff)
     if MICRO_MANAGER_TAG in tiff.pages.first.tags:
         add_shots(source, [Shot.from_tags(micro_manager_tags(page)) for one in series for page in one])
         summary = (tiff.micromanager_metadata or {}).get("Summary", {})
         source.channel_names = source.channel_names or list(summary.get("ChNames", []))
+
+
+def pixel_of_file(tiff: Any) -> Pair | None:
+    """Of a frame that has a file of its own."""
+    with suppress(ElementTree.ParseError, ValueError):
+        if tiff.is_ome and (pixel_um := _pixel_of_ome(ElementTree.fromstring(tiff.ome_metadata).find("{*}Image"))):
+            return pixel_um
+    return _pixel_of_resolution(tiff)
+
+
+def _pixel_of_resolution(tiff: Any) -> Pair | None:
+    """ImageJ keeps its unit in the description, since TIFF has only inches and centimetres."""
+    tags, imagej = tiff.pages.first.tags, tiff.imagej_metadata or {}
+    unit = imagej.get("unit") or RESOLUTION_UNITS.get(tags.valueof("ResolutionUnit"))
+    (across, width), (down, height) = (tags.valueof(name, (0, 1)) for name in ("XResolution", "YResolution"))
+    return sample_pixel_um((across and width / across, unit), (down and height / down, imagej.get("yunit", unit)))
+
+
+def _pixel_of_ome(image: ElementTree.Element | None) -> Pair | None:
+    if image is None or (pixels := image.find("{*}Pixels")) is None:
+        return None
+    width, height = ((pixels.get(f"PhysicalSize{at}"), pixels.get(f"PhysicalSize{at}Unit", "µm")) for at in "XY")
+    return sample_pixel_um(width, height)
 
 
 def micro_manager_tags(page: Any) -> dict[str, Any]:
@@ -100,8 +124,7 @@ def _add_ome(source: Source, ome: ElementTree.Element, image_numbers: list[int])
     if not images:
         return
     image = images[image_numbers[0]]
-    for pixels in image.iterfind("{*}Pixels"):
-        source.pixel_um = sample_pixel_um(pixels.get("PhysicalSizeX"), pixels.get("PhysicalSizeXUnit", "µm"))
+    source.pixel_um = _pixel_of_ome(image)
     channels = image.findall("{*}Pixels/{*}Channel")
     source.channel_names = [channel.get("Name", "") for channel in channels]
     source.channel_wavelengths_um = [_wavelength_um(channel) for channel in channels]
@@ -114,6 +137,8 @@ def _add_ome(source: Source, ome: ElementTree.Element, image_numbers: list[int])
             "objective_na": lens.get("LensNA"),
             "magnification": lens.get("CalibratedMagnification") or lens.get("NominalMagnification"),
         }
+        if float(found["objective_na"] or 0) >= 1 and (settings := image.find("{*}ObjectiveSettings")) is not None:
+            found["medium_index"] = settings.get("RefractiveIndex")
         source.known["microscope"] = {key: float(value) for key, value in found.items() if value}
 
     exposures = np.full(_one_per_picture(source), np.nan)

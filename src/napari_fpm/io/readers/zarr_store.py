@@ -50,8 +50,10 @@ def read_zarr(path: Path) -> Source:
         axes = [axis if isinstance(axis, dict) else {"name": axis} for axis in image.get("axes", "tczyx")]
         source = _array(path / finest["path"], [axis["name"] for axis in axes])
         steps = finest.get("coordinateTransformations", []) + image.get("coordinateTransformations", [])
-        scale = np.prod([step["scale"][-1] for step in steps if step["type"] == "scale"])
-        source.pixel_um = sample_pixel_um(float(scale), axes[-1].get("unit"))
+        x, y = (source.axes.index(label) if label in source.axes else at for label, at in (("X", -1), ("Y", -2)))
+        scales = [step["scale"] for step in steps if step["type"] == "scale"]
+        width, height = ((float(np.prod([scale[at] for scale in scales])), axes[at].get("unit")) for at in (x, y))
+        source.pixel_um = sample_pixel_um(width, height)
         source.channel_names = _channel_names(ome)
         return source
     if isinstance(node, zarr.Array):
