@@ -12,6 +12,7 @@ from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import LedTable
 from napari_fpm.quality.prediction import predict_frame
 from napari_fpm.quality.scores import score
+from napari_fpm.simulation.camera import simulate
 
 SHAPE = 64, 64
 ASKEW = SETUP.with_illumination(mirrored=True, rotation_deg=93, offset_mm=(1.6, -1.1), height_mm=71)
@@ -152,3 +153,15 @@ def test_a_left_out_frame_is_ignored_and_still_predicted():
     assert result.residual.by_frame[17] is None
     predicted = predict_frame(result, stack, 17).predicted
     assert np.abs(predicted / cells().frames[17] - 1)[4:-4, 4:-4].mean() < 0.03
+
+
+def slits(shape, pixel_um, rng):
+    y, x = np.indices(shape) / np.reshape(shape, (2, 1, 1)) - 0.5
+    return ((abs(y) < 0.1) & (abs(x) < 0.125) & (x * shape[1] * pixel_um % 6 < 3)).astype(np.complex64)
+
+
+def test_clear_slits_on_black_are_calibrated_though_every_frame_looks_half_bright():
+    setup = SETUP.with_illumination(rows=5, columns=5, height_mm=45)
+    found = calibrate(stack_of(simulate(setup, slits, (48, 48), seed=1).frames, setup), threads=1)
+    assert found.checked
+    assert np.abs(np.abs(illumination_na(found.setup)) - np.abs(illumination_na(setup))).max() < 0.01

@@ -99,5 +99,6 @@ def test_it_is_withheld_for_learned_methods_thick_results_and_other_stacks():
     thick = result.record.replace(planes=[result.record.planes[0].replace(residual=residual)])
     with pytest.raises(FpmError, match=r"withheld.*slices"):
         half_correlation(replace(result, record=thick), stack, result.layout.region)
-    with pytest.raises(FpmError, match="needs the stack"):
-        half_correlation(result, replace(stack, name="other"), result.layout.region)
+    for other in replace(stack, name="other"), replace(stack, frames=stack.frames[:, ::-1]):
+        with pytest.raises(FpmError, match="needs the stack"):
+            half_correlation(result, other, result.layout.region)

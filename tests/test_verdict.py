@@ -1,10 +1,15 @@
 """A run warns when its result should be distrusted, says where and why, and is otherwise silent."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from fpm_helpers import SETUP, cells, stack_of
+from fpm_helpers import QUICK, SETUP, cells, on_glass, stack_of
 
-from napari_fpm import open_result, reconstruct
+from napari_fpm import open_result, pipeline, reconstruct
+from napari_fpm.job import Job
+from napari_fpm.model.setup import HalfBoard
+from napari_fpm.quality import doubts
 from napari_fpm.simulation import specimens
 from napari_fpm.simulation.camera import Camera, simulate
 
@@ -47,3 +52,25 @@ def test_a_clipped_black_level_is_named():
 def test_a_wrong_pixel_size_is_named():
     with pytest.warns(UserWarning, match=r"pixel size is probably wrong.*magnification of (3\.9|4\.0)"):
         reconstruct(stack_of(cells(shape=SHAPE).frames, SETUP.with_microscope(magnification=5)))
+
+
+def test_a_region_too_small_to_judge_is_not_trusted():
+    with pytest.warns(UserWarning, match="could not be checked"):
+        reconstruct(stack_of(cells().frames), region=(0, 0, 16, 16), **QUICK)
+
+
+def test_detail_beyond_the_stated_cutoff_leaves_no_verdict_and_is_not_trusted():
+    halves = SETUP.replace(illumination=HalfBoard(outer_na=0.1))
+    frames = cells(halves, (128, 128)).frames
+    with pytest.warns(UserWarning, match="could not be checked.*pixel size"):
+        reconstruct(stack_of(frames, halves.with_microscope(magnification=16)), calibrate=False, threads=1)
+
+
+def test_slices_keep_the_warnings_of_the_picture_in_focus(monkeypatch):
+    monkeypatch.setattr(doubts, "ROUGH_GLASS_RAD", 0)
+    options = {"iterations": 1, "slice_count": 2}
+    job = Job((stack_of(on_glass().frames),), "multislice", options, calibrate=False, threads=1)
+    *_, in_focus = pipeline.run(replace(job, previews=True))
+    *_, sliced = pipeline.run(replace(job, slices=True))
+    assert any("the glass varied" in warning for warning in in_focus.record.warnings)
+    assert in_focus.record.warnings == in_focus.slices.record.warnings == sliced.record.warnings

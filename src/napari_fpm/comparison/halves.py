@@ -50,6 +50,8 @@ def half_correlation(result: Result, stack: Stack | None, region: Region, templa
         raise FpmError("FRC withheld: its halves would be solved as one plane, and this result was solved in slices.")
     if not stack or (stack.name, *stack.frames.shape) != (record.stack_name, setup.frame_count, *record.frame_shape):
         raise FpmError(f"FRC needs the stack {record.stack_name}.")
+    if record.frames_digest and not record.is_of(stack):
+        raise FpmError(f"FRC needs the stack {record.stack_name} that the result was made from, and this is another.")
     window = region.around(region.center, (WINDOW_PX, WINDOW_PX))
     job = replace(
         template or Job(()),
