@@ -45,3 +45,16 @@ def test_earlier_results_take_an_analysis_and_lose_nothing(tmp_path, name):
     np.testing.assert_array_equal(again.levels[0], old.levels[0])
     assert again.record.replace(format_version=old.record.format_version) == old.record
     assert again.analysis.labels.all()
+
+
+@pytest.mark.parametrize("name", ["result-3.ome.tif", "result-3.ome.zarr"])
+def test_a_version_3_result_opens_with_its_analysis(name):
+    result = open_result(DATA / name)
+    analysis, record = result.analysis, result.record
+    assert (record.format_version, record.made.tzname(), len(record.frames_digest)) == (3, "UTC", 64)
+    assert result.raw_files == (DATA.resolve() / "raw" / "stack.tif",)
+    assert float(result.phase.max()) == pytest.approx(0.2787, abs=1e-4)
+    assert np.bincount(np.asarray(analysis.labels).ravel())[1:].tolist() == [437, 202]
+    assert analysis.kept["dry_mass_pg"] == pytest.approx([1.3175], abs=1e-4)
+    assert analysis.cells["doubt"][1] == "not checked; negative mass"
+    assert (analysis.settings.increment_um3_per_pg, analysis.finding.dropped, analysis.edited) == (0.2, 1, True)
