@@ -208,3 +208,7 @@ def test_the_figure_is_in_colour_with_its_frc_and_a_legend_that_covers_nothing()
     assert list(frc.lines[0].get_ydata()) == [1, 0.5]
     (legend,) = filter(None, (axes.get_legend() for axes in drawn.axes))
     assert not any(legend.get_window_extent().overlaps(axes.get_tightbbox()) for axes in plots)
+
+
+def test_a_latin_1_name_can_be_written():
+    assert result_entry("caf\udce9", result_of(1, np.zeros((8, 8)))).name == "café"

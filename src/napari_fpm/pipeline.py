@@ -19,6 +19,7 @@ from napari_fpm.core.engine import Engine, default_threads, open_engine, torch_t
 from napari_fpm.core.errors import FpmError, unexpected
 from napari_fpm.core.files import delete
 from napari_fpm.io import results
+from napari_fpm.io.pixel_size import pixel_doubts
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
 from napari_fpm.methods.devices import pick_device
@@ -69,7 +70,7 @@ def _reconstruct(job: Job) -> Result:
     job.check()
     if job.output:
         results.check_output(job.output, job.overwrite, [stack.path for stack in job.stacks if stack.path])
-    expected, unsuited = forecast(job), job.choice.warning(require_setup(job.stacks[0]))
+    expected, warnings = forecast(job), _warnings_beforehand(job)
     check_room(job, expected, job.output and partial_folder(job.output))
     report(expected)
     if job.choice.method != job.method and job.choice.sparse:
@@ -77,7 +78,14 @@ def _reconstruct(job: Job) -> Result:
     with _started(job) as started:
         if job.previews and (rough := first_look(job.series[0][0], expected.layout, job.look_at)):
             report(rough)
-        return started.reconstruct(expected, unsuited)
+        return started.reconstruct(expected, warnings)
+
+
+def _warnings_beforehand(job: Job) -> tuple[str, ...]:
+    """Of unsuited weights, and of a pixel size that the files contradict."""
+    unsuited = job.choice.warning(require_setup(job.stacks[0]))
+    pixels = dict.fromkeys(str(doubt) for stack in job.stacks for doubt in pixel_doubts(stack))
+    return (unsuited, *pixels) if unsuited else (*pixels,)
 
 
 def _explain_auto(job: Job, method: str, expected: Forecast) -> Note:
@@ -125,7 +133,7 @@ class _Run:
     failures: dict[int, FpmError] = field(default_factory=dict)  # by time point
     sliced: Calibration | None = None  # whose slices are kept, if any are
 
-    def reconstruct(self, expected: Forecast, warning: str | None) -> Result:
+    def reconstruct(self, expected: Forecast, warnings: tuple[str, ...]) -> Result:
         job, choice, layout = self.job, self.job.choice, expected.layout
         if choice.network and not job.scheduler:  # before the clock starts, since only the first run pays for it
             report(Progress("Loading the network"))
@@ -162,7 +170,7 @@ class _Run:
             layout=layout,
             planes=tuple(records),
             seconds=0,
-            warnings=tuple(filter(None, [warning])),
+            warnings=warnings,
             failures=tuple(f"Time point {moment}: {error}" for moment, error in failures.items()),
             fingerprint=self.fingerprint,
         )

@@ -11,7 +11,7 @@ from napari_fpm.calibration.frame_store import FrameStore
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
-from napari_fpm.io.stacks import open_reference
+from napari_fpm.io.stacks import open_mask, open_reference
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Stack
 from napari_fpm.progress import counting
@@ -24,7 +24,7 @@ def companions(stack: Stack, setup: Setup) -> dict[str, da.Array]:
     found = {}
     for kind in "dark", "blank", "mask":
         if file := getattr(setup.frames, f"{kind}_file"):
-            frames = open_reference(file, setup.frames)
+            frames = (open_mask if kind == "mask" else open_reference)(file, setup.frames)
             if kind != "blank" and len(frames) != len(stack.frames):
                 frames = frames.mean(0, keepdims=True, dtype="float32")
             if frames.shape not in (stack.frames.shape, (1, *stack.frames.shape[1:]) if kind != "blank" else None):

@@ -14,6 +14,7 @@ from napari_fpm.comparison.pictures import Patch, Picture
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.exporting.eyepiece import as_seen
+from napari_fpm.io.channels import plain_text
 from napari_fpm.io.failures import by
 from napari_fpm.model.result import Plane, PlaneRecord, Result
 from napari_fpm.model.stack import COLOURS, Stack
@@ -53,7 +54,7 @@ def compared_plane(result: Result, colour: int = 0) -> PlaneRecord:
 
 
 def result_entry(name: str, result: Result, stack: Stack | None = None) -> Entry:
-    layout, plane = result.layout, compared_plane(result).plane
+    name, layout, plane = plain_text(name), result.layout, compared_plane(result).plane
 
     def picture(at: Plane, channel: int) -> Picture:
         levels = [level[layout.index(at, channel)] for level in result.levels]
