@@ -167,7 +167,7 @@ def test_a_stained_specimen_has_no_masses_unless_they_are_asked_for():
 
 def test_dust_and_refraction_are_no_stain():
     intensity = np.where(FIELD == 10, 0.05, 1 - 0.3 * (FIELD > 0))  # thick cells bend light out of the objective
-    intensity[19:22, 19:22] = 0.01  # a speck on the first
+    intensity[17:23, 17:23] = 0.001  # a speck on the first
     cells = measure(result_of(intensity, 2.0 * (FIELD > 0)), FIELD)
     assert np.isfinite(cells["dry_mass_pg"]).tolist() == [True] * 9 + [False]
 

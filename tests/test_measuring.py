@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
-from fpm_helpers import discs, on_known_glass, result_of
+from fpm_helpers import QUICK, SETUP, discs, on_known_glass, result_of
+from fpm_helpers import cells as simulated
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -212,3 +213,14 @@ def test_drawn_glass_is_levelled_and_saved(tmp_path, on_disk):
     np.testing.assert_array_equal(result.phase, before)
     with pytest.raises(FpmError, match="No glass is marked"):
         napari_fpm.level_on_glass(result, 0 * glass)
+
+
+def test_a_binned_camera_marks_every_row_of_a_run_with_a_boolean_mask(tmp_path):
+    frames, scale = simulated().frames, {"axes": "TYX", "PhysicalSizeX": 2 * SETUP.microscope.pixel_um}
+    tifffile.imwrite(tmp_path / "a.ome.tif", frames, metadata=scale)
+    tifffile.imwrite(tmp_path / "mask.tif", np.eye(frames.shape[1], dtype=bool))
+    stack = napari_fpm.open_stack(tmp_path / "a.ome.tif", SETUP.with_frames(mask_file=str(tmp_path / "mask.tif")))
+    result = napari_fpm.reconstruct(stack, **QUICK)
+    with pytest.warns(UserWarning, match="the file records 3.25 µm"):
+        table = measure(result, discs(result.phase.shape, (20, 20), (60, 60)))
+    assert ["pixel size in doubt" in doubt for doubt in table["doubt"]] == [True, True]

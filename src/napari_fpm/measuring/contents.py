@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
 from napari_fpm.core.region import Region
-from napari_fpm.measuring.planes import absorbance, block_of
+from napari_fpm.measuring.planes import absorbance, block_of, is_dark
 from napari_fpm.measuring.shapes import PIXEL_VARIANCE, Shapes
 from napari_fpm.measuring.spans import Spans
 from napari_fpm.model.result import Plane, Result
@@ -26,6 +27,7 @@ class Contents:
     mean_phase: np.ndarray
     peak_phase: np.ndarray
     absorbance: np.ndarray  # (colour, label)
+    dark_share: np.ndarray  # of its pixels, in any colour
     matter: np.ndarray
     spread: np.ndarray  # the matter's variance over the outline's: 1 if it is even, less if it is heaped
     kurtosis: np.ndarray  # of the matter along the long axis, less its squared skew: 1 for two points of any weights
@@ -40,7 +42,7 @@ def contents_of(
     zones: Sequence[Iterable[Region]],
 ) -> Contents:
     colours, count = [plane._replace(colour=n) for n in range(len(result.layout.colours) or 1)], len(shapes.label)
-    moments, means, peaks = np.zeros((7, count)), np.zeros((1 + len(colours), count)), np.full(count, np.nan)
+    moments, means, peaks = np.zeros((7, count)), np.zeros((2 + len(colours), count)), np.full(count, np.nan)
     in_zones = np.zeros((len(zones), count), bool)
     for block, labels in blocks:
         spans, inside = Spans.of(labels, block), labels != 0
@@ -50,7 +52,8 @@ def contents_of(
         phase = block_of(result, plane, 1, block)[inside]
         absorbances = [absorbance(block_of(result, colour, 0, block)[inside]) for colour in colours]
         matter = np.abs(phase) + LOG_AMPLITUDE * np.abs(absorbances[plane.colour]) + CLEAR
-        for sums, terms in (means, (phase, *absorbances)), (moments, _moments(matter, spans, shapes, owner)):
+        dark = is_dark(reduce(np.maximum, absorbances), phase)
+        for sums, terms in (means, (phase, dark, *absorbances)), (moments, _moments(matter, spans, shapes, owner)):
             for total, values in zip(sums, terms, strict=True):
                 np.add.at(total, owner, np.add.reduceat(values, offsets, dtype=float))
         np.fmax.at(peaks, owner, np.fmax.reduceat(phase, offsets).astype(float))
@@ -58,7 +61,7 @@ def contents_of(
             for region in filter(block.intersection, regions):
                 in_zone[owner[spans.reach(region)]] = True
     means /= shapes.area
-    return Contents(means[0], peaks, means[1:], moments[0], *_spread_and_kurtosis(moments, shapes), in_zones)
+    return Contents(means[0], peaks, means[2:], means[1], moments[0], *_spread_and_kurtosis(moments, shapes), in_zones)
 
 
 def _moments(matter: np.ndarray, spans: Spans, shapes: Shapes, owner: np.ndarray) -> Iterator[np.ndarray]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from napari_fpm.measuring.contents import Contents
+from napari_fpm.measuring.planes import is_dark
 from napari_fpm.measuring.shapes import Shapes
 
 TWO_HUMPS = 1.8  # the kurtosis of an even bar, which no single heap goes under
@@ -11,9 +12,7 @@ LARGE = 1.5  # half-way from one typical cell to two
 THIN = 0.7  # of a typical cell's matter in each pixel; a cell that spreads gets thinner, and a clump does not
 HEAPED = 2 / 3  # the spread of a paraboloid; under it, the matter gathers round one nucleus
 ROUND, CONVEX = 0.9, 0.99  # a circularity and a solidity that leave no room for a notch between two cells
-# Real smears have an absorbance of 0.14 at 0.24 rad and more. An unstained cell only refracts light out of the
-# objective, which darkened a real one by 0.065 for each radian.
-DARK, DARKER_PER_RAD = 0.08, 0.08
+DYED = 0.25  # of a cell's pixels; a nucleus covers more, and a speck of dust less
 STAINED_SHARE, MOST_DUST = 0.05, 2  # of the cells' area; dark objects in a field that are no evidence of a dye
 
 
@@ -37,6 +36,6 @@ def clumps(shapes: Shapes, contents: Contents) -> np.ndarray:
 
 def stained(shapes: Shapes, contents: Contents, planes: int) -> np.ndarray:
     """All of a stained specimen, whose pale cells were in the dye too. Of any other, only what is dark itself."""
-    dark = contents.absorbance.max(0) > DARK + DARKER_PER_RAD * np.abs(contents.mean_phase)
+    dark = is_dark(contents.absorbance.max(0), contents.mean_phase) & (contents.dark_share > DYED)
     is_dyed = dark.sum() > MOST_DUST * planes and shapes.area[dark].sum() > STAINED_SHARE * shapes.area.sum()
     return dark | is_dyed

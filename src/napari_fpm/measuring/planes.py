@@ -8,6 +8,9 @@ from napari_fpm.core.region import Region
 from napari_fpm.model.result import Layout, Plane, Result
 
 DARKEST = 1e-3  # of the glass; below it there is only noise, and the logarithm has no bound
+# Real smears have an absorbance of 0.14 at 0.24 rad and more. An unstained cell only refracts light out of the
+# objective, which darkened a real one by 0.065 for each radian.
+DARK, DARKER_PER_RAD = 0.08, 0.08
 
 
 def in_focus(result: Result) -> Result:
@@ -41,6 +44,11 @@ def block_of(result: Result, plane: Plane, channel: int, block: Region) -> np.nd
 
 def absorbance(intensity: np.ndarray) -> np.ndarray:
     return -np.log10(np.maximum(intensity, DARKEST))
+
+
+def is_dark(absorbances: np.ndarray, phase: np.ndarray) -> np.ndarray:
+    """Darker than refraction explains."""
+    return absorbances > DARK + DARKER_PER_RAD * np.abs(phase)
 
 
 def resolution_px(result: Result, colour: int) -> float:
