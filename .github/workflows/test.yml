@@ -32,7 +32,7 @@ jobs:
       - name: Run the tests on the oldest Python
         if: matrix.check == 'tests'
         run: python run.py test
-      - name: Check style and types
+      - name: Check style, types and quality
         if: matrix.check == 'tests' && runner.os == 'Linux'
         run: |
           source .venv/bin/activate
@@ -40,6 +40,7 @@ jobs:
           ruff format --check .
           mypy
           lint-imports
+          python benchmarks/gate.py --short
       - name: Try the wheel on the newest Python
         if: matrix.check == 'newest'
         run: |
