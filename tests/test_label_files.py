@@ -31,10 +31,12 @@ def test_a_masks_objects_are_its_cells(white, tmp_path):
             assert measure(RESULT, mask)["area_um2"].tolist() == AREAS
 
 
-def test_labels_in_pieces_and_a_mask_of_one_cell_keep_their_numbers():
+def test_labels_in_pieces_and_a_single_cell_are_no_mask():
     assert measure(RESULT, LABELS % 2 + 2 * (LABELS == 2))["label"].tolist() == [1, 2]
     assert measure(RESULT, 7 * (LABELS % 2))["label"].tolist() == [7]
-    assert measure(RESULT, 255 * (LABELS == 2))["label"].tolist() == [255]
+    assert numbered(alone := 1 * (LABELS == 2), RESULT) is alone
+    with pytest.warns(UserWarning, match="Cells that touch are not parted"):
+        measure(RESULT, 255 * (LABELS == 0))
 
 
 def test_a_mosaics_mask_is_joined_across_its_blocks():

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 LABELS_HELP = "A number for each cell, or a mask: TIFF, PNG, .npy or Zarr. Left out, cells are found."
 KEEP_HELP = "Keep only rows in a range, as area_um2=30:60 or solidity=0.9:, or all. Can be repeated."
-WITHOUT_HELP = "Leave out rows with these marks: any of clump,edge,distrusted,stained."
+WITHOUT_HELP = "Leave out rows with these marks: clump, edge, distrusted or stained, joined by commas."
 OUTLINES_HELP = "Also write the kept cells' outlines, as GeoJSON (.geojson) or a label image (.tif). Can be repeated."
 SAVE_HELP = "Keep the outlines, the table and the settings in the result's own file."
 REUSE_HELP = "Measure the outlines that are kept in the result, with their settings where none are given."

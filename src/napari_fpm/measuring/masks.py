@@ -25,12 +25,13 @@ def numbered(labels: Any, result: Result) -> Any:
         axes.pop("z", None)
     fields = [{"t": "time", "z": "depth"}[axis] for axis in axes]
     planes = {steps: Plane(**dict(zip(fields, steps, strict=True))) for steps in np.ndindex(*axes.values())}
-    if not _is_mask(part for plane in planes.values() for _, part in label_blocks(read, result, plane)):
+    white = _mask_value(part for plane in planes.values() for _, part in label_blocks(read, result, plane))
+    if not white:
         return labels
     shape = result.levels[0].shape[-2:]
     objects = {steps: _objects(label_blocks(read, result, plane), shape[1]) for steps, plane in planes.items()}
-    if max(numbers.max() for numbers in objects.values()) < 2:
-        return labels
+    if white == 1 and max(numbers.max() for numbers in objects.values()) == 1:
+        return labels  # those of a single cell
     apart, count = blank_labels((*axes.values(), *shape)), 0
     for steps, numbers in objects.items():
         count, numbers = count + numbers.max(), np.where(numbers, numbers + count, 0)
@@ -39,14 +40,15 @@ def numbered(labels: Any, result: Result) -> Any:
     return apart
 
 
-def _is_mask(blocks: Iterable[np.ndarray]) -> bool:
+def _mask_value(blocks: Iterable[np.ndarray]) -> int:
+    """0 unless they are a mask."""
     values = set()
     for labels in blocks:
         if highest := int(labels.max()):
             values.add(highest)
             if highest not in MASK_VALUES or len(values) > 1 or ((labels != 0) & (labels != highest)).any():
-                return False
-    return bool(values)
+                return 0
+    return max(values, default=0)
 
 
 def _pieces(blocks: Iterable[tuple[Region, np.ndarray]]) -> Iterator[tuple[Region, np.ndarray, int]]:
