@@ -17,6 +17,7 @@ from PIL import Image
 from qtpy.QtCore import QEventLoop, QTimer
 
 from napari_fpm import stack_from_array
+from napari_fpm.model.measurement import RowFilter
 from napari_fpm.model.setup import GridBoard, Microscope, Setup
 from napari_fpm.simulation import camera, specimens
 from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
@@ -113,12 +114,16 @@ def thick(viewer: napari.Viewer) -> Any:
 
 
 def measure(viewer: napari.Viewer) -> Any:
-    first = sample(viewer)
+    first = dock(viewer, "Reconstruct", "cells")
     press_run(first, first.run_bar)
     widget = dock(viewer, "Measure")
     press_run(widget, widget.run_bar)
     if not widget.measuring.cells:
         sys.exit(widget.run_bar.outcome.label.text())
+    for layer in widget.session.layers("true phase", "true intensity"):
+        viewer.layers.remove(layer)
+    widget.measuring.choose_rows(RowFilter(ranges={"area_um2": (None, 280)}, without=["touches_edge"]))
+    widget.cells.table.selectRow(2)
     return widget
 
 

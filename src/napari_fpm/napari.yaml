@@ -28,6 +28,9 @@ contributions:
     - id: napari-fpm.tissue
       title: Open the tissue sample
       python_name: napari_fpm.widgets.contributions:tissue
+    - id: napari-fpm.cells
+      title: Open the sample of unstained cells
+      python_name: napari_fpm.widgets.contributions:cells
     - id: napari-fpm.bars
       title: Open the bar target sample
       python_name: napari_fpm.widgets.contributions:bars
@@ -87,6 +90,9 @@ contributions:
     - command: napari-fpm.tissue
       key: tissue
       display_name: Tissue (121 LEDs)
+    - command: napari-fpm.cells
+      key: cells
+      display_name: Unstained cells (49 LEDs)
     - command: napari-fpm.bars
       key: bars
       display_name: Bar target (121 LEDs)

@@ -1,4 +1,4 @@
-"""The simulated stacks of Open Sample. Two ship as files, which scripts/make_samples.py writes."""
+"""The simulated stacks of Open Sample. Three ship as files, which scripts/make_samples.py writes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +12,17 @@ from napari_fpm.simulation.folder import STACK_NAME, TRUTH_NAME
 from napari_fpm.simulation.presets import preset_setup
 
 FOLDER = Path(__file__).parent / "sample_data"
-SHIPPED = "tissue", "bars"
+SHIPPED = "tissue", "cells", "bars"
 _BENCH = preset_setup("bench")
 EXPERIMENTS = {
     # As on a real bench, the tissue's microscope is not quite what its fpm.toml says.
     "tissue": Experiment(_BENCH, Conditions(board_turn_deg=1.5, board_shift_mm=(0.3, -0.2), focus_error_um=20, seed=1)),
+    # At this height four LEDs lie just inside the objective's edge, which is what shows smooth cells.
+    "cells": Experiment(
+        _BENCH.with_illumination(rows=7, columns=7, height_mm=59),
+        Conditions(width_px=144, height_px=120, focus_error_um=15, photons=10_000, seed=6),
+        "cells",
+    ),
     "bars": Experiment(_BENCH, Conditions(width_px=64, height_px=64, seed=1), "bars"),
     "sparse": Experiment(preset_setup("cdip-lo"), Conditions(width_px=128, height_px=128, seed=2)),
     "noisy": Experiment(preset_setup("dmftn"), Conditions(photons=1000, read_noise=3, seed=3)),

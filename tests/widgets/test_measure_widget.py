@@ -1,32 +1,51 @@
-"""From a result in the viewer to a table of cells, and to pictures."""
+"""From a result in the viewer to a table of cells that is filtered, corrected and kept, and to pictures."""
 
+import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fpm_helpers import discs, result_of
+import tifffile
+from fpm_helpers import discs, on_known_glass, result_of
 from PIL import Image
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPointF, Qt
+from qtpy.QtTest import QTest
 
 from napari_fpm import open_result, save_result
+from napari_fpm.measuring.cells import analyse
+from napari_fpm.model.measurement import MeasureSettings, RowFilter
 from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.results import result_layers
+from napari_fpm.widgets.layers.veil import LEFT_OUT, RING
 from napari_fpm.widgets.views import dialogs
 
 LABELS = discs((80, 120), (20, 30), (50, 85))
+SIZES = LABELS + 3 * discs((80, 120), (60, 25), radius=15)  # 76, 76 and 174 µm²
+PHASE = np.pi * (LABELS == 1) + np.pi / 2 * (LABELS == 2)  # 250 and 125 nm
+
+
+@pytest.fixture
+def saving_to(tmp_path, monkeypatch):
+    """Every file dialog takes the suggested name, in this folder."""
+    monkeypatch.setattr(dialogs, "file_to_save", lambda parent, title, suggestion, _: tmp_path / suggestion.name)
+    return tmp_path
 
 
 def measuring(ui, result):
-    ui.session.add(result_layers(OpenResult(result)))
+    """With the threshold finder, whose outlines can be foreseen."""
+    ui.session.add(result_layers(opened := OpenResult(result)))
     widget = ui.dock("Measure")
-    ui.wait(lambda: widget.measuring.shown.result is result)
+    ui.wait(lambda: widget.measuring.shown.opened is opened)
+    ui.fill(widget, by="opd", threshold="60")
     return widget
 
 
-def press(ui, widget, button):
-    button.click()
-    ui.wait(lambda: not widget.measuring.task.busy and not widget.save.task.busy)
-    assert widget.measuring.cells, widget.run_bar.outcome.label.text()
+def press(ui, widget, button=None):
+    bar = widget.run_bar
+    (button or bar.run).click()
+    ui.wait(lambda: not (bar.task.busy or bar.save.task.busy))
+    assert widget.measuring.cells, [bar.outcome.label.text(), bar.expectation.label.text(), *ui.refusals]
     return widget.measuring.cells
 
 
@@ -35,28 +54,190 @@ def click(viewer, position):
     list(viewer.mouse_drag_callbacks[-1](viewer, event))
 
 
-def test_cells_are_found_over_time_linked_to_their_rows_and_saved(ui, tmp_path, monkeypatch):
+def drag(histogram, start, end):
+    ends = [histogram.mapFromScene(histogram.getViewBox().mapViewToScene(QPointF(x, 0.5))) for x in (start, end)]
+    QTest.mousePress(histogram.viewport(), Qt.MouseButton.LeftButton, pos=ends[0])
+    QTest.mouseRelease(histogram.viewport(), Qt.MouseButton.LeftButton, pos=ends[1])
+
+
+def veil_of(ui, widget):
+    ui.qtbot.wait(20)
+    return widget.link.veil.layer.data
+
+
+def test_cells_are_found_over_time_linked_to_their_rows_and_saved(ui, saving_to):
     widget = measuring(ui, result_of(1, np.reshape([1, 2], (2, 1, 1, 1)) * LABELS, times=2))
-    cells, layer = press(ui, widget, widget.run_bar.run), ui.viewer.layers["cells"]
-    assert cells["time"].tolist() == [0, 0, 1, 1]
-    widget.table.sortByColumn(widget.table.rows.names.index("dry_mass_pg"), Qt.SortOrder.DescendingOrder)
-    widget.table.selectRow(0)
+    cells, layer, table = press(ui, widget), ui.viewer.layers["smear outlines"], widget.cells.table
+    assert cells["time"].tolist() == [0, 0, 1, 1] and widget.measuring.shown.view == "phase"
+    table.sortByColumn(table.rows.names.index("dry_mass_pg"), Qt.SortOrder.DescendingOrder)
+    ui.viewer.scene.camera.zoom = 1
+    table.selectRow(0)
     assert ui.viewer.dims.point[0] == 1 and ui.viewer.scene.camera.center[-2:] == pytest.approx((25, 42.5))
     assert layer.get_value((1, 0, 0, 25, 42.5), world=True) == layer.selected_label == 4
+    ring = np.argwhere(veil_of(ui, widget) == RING)
+    assert ring.mean(0) == pytest.approx((50, 85)) and ui.viewer.layers.selection.active is layer
     assert layer.features.set_index("index").dry_mass_pg[4] == cells["dry_mass_pg"].max()
     click(ui.viewer, (1, 0, 0, 10, 15))
-    assert widget.table.currentIndex().siblingAtColumn(0).data() == "3"
+    assert table.currentIndex().siblingAtColumn(0).data() == "3"
+    ui.viewer.dims.set_point(0, 0)
+    assert not veil_of(ui, widget).any()
 
-    monkeypatch.setattr(dialogs, "file_to_save", lambda parent, title, suggestion, _: tmp_path / suggestion.name)
-    widget.run_bar.save.click()
-    assert len((tmp_path / "smear-cells.csv").read_text("utf-8-sig").splitlines()) == 5
-    widget.export.export("phase")
-    ui.wait(lambda: (tmp_path / "smear-phase.ome.tif").exists())
-    layer.paint((1, 0, 0, 70, 10), 9)
-    assert "Measure again" in widget.run_bar.expectation.label.text() and not widget.run_bar.save.isEnabled()
+    widget.run_bar.save_table.click()
+    assert len((saving_to / "smear-cells.csv").read_text("utf-8-sig").splitlines()) == 5
+    widget.run_bar.export.export("phase")
+    ui.wait(lambda: (saving_to / "smear-phase.ome.tif").exists())
     for picture in ui.viewer.layers[:2]:
         ui.viewer.layers.remove(picture)
-    assert widget.table.rows.rowCount() == 0
+    assert table.rows.rowCount() == 0
+    ui.wait(lambda: ui.names == ["smear outlines"])
+
+
+def test_a_changed_setting_finds_anew_but_asks_before_it_sets_corrections_aside(ui, monkeypatch):
+    widget, answers = measuring(ui, result_of(1, PHASE)), [False, True]
+    monkeypatch.setattr(dialogs, "confirm", lambda *_: answers.pop(0))
+    assert len(press(ui, widget)["label"]) == 2
+    ui.fill(widget, threshold="180")
+    assert "The settings have changed" in widget.run_bar.expectation.label.text()
+    assert len(press(ui, widget)["label"]) == 1 and ui.names[2:] == ["smear outlines"]
+
+    layer = widget.measuring.outlines.layer
+    layer.paint((70, 10), 9)
+    assert "corrected" in widget.run_bar.expectation.label.text() and not widget.run_bar.save_table.isEnabled()
+    ui.fill(widget, increment_um3_per_pg="0.2")  # which the outlines do not depend on
+    assert press(ui, widget)["label"].tolist() == [1, 9] and len(answers) == 2
+    ui.fill(widget, threshold="60")
+    assert press(ui, widget)["label"].tolist() == [1, 9] and ui.field("threshold", widget).value == "180"
+    ui.fill(widget, threshold="60")
+    assert press(ui, widget)["label"].tolist() == [1, 2] and not answers
+    assert layer in ui.viewer.layers and not layer.visible and layer.data[70, 10] == 9
+
+
+def test_undoing_a_stroke_outdates_the_table_too(ui):
+    widget = measuring(ui, result_of(1, PHASE))
+    press(ui, widget)
+    widget.measuring.outlines.layer.paint((70, 10), 9)
+    press(ui, widget)
+    widget.measuring.outlines.layer.undo()
+    ui.wait(lambda: not widget.run_bar.save_table.isEnabled())
+    assert press(ui, widget)["label"].tolist() == [1, 2]
+
+
+def test_rows_are_chosen_by_a_drag_and_by_marks_and_the_choice_is_seen_and_exported(ui, saving_to):
+    labels = SIZES + 4 * discs((80, 120), (2, 100))
+    widget = measuring(ui, on_known_glass(result_of(1, labels > 0)))
+    ui.viewer.add_labels(labels, scale=(0.5, 0.5), units=("µm", "µm"))
+    press(ui, widget)
+    widget.parentWidget().raise_()
+    ui.qtbot.wait(100)
+    panel, rows = widget.cells.filter, widget.cells.table.rows
+    drag(panel.histogram, 60, 120)
+    assert widget.measuring.keep.ranges["area_um2"] == pytest.approx((60, 120), abs=2)
+    assert [rows.index(row, 0).data() for row in range(rows.rowCount())] == ["1", "2"]
+    assert np.array_equal(veil_of(ui, widget) == LEFT_OUT, labels > 2)
+    assert "Out of 4, you keep 2 cells" in widget.cells.summary.text()
+    assert sum(panel.histogram.kept.opts["height"]) == 2 and sum(panel.histogram.all.opts["height"]) == 4
+
+    widget.run_bar.save_table.click()
+    assert len((saving_to / "smear-cells.csv").read_text("utf-8-sig").splitlines()) == 3
+    for export in widget.run_bar.export.export_outlines, widget.run_bar.export.export_labels:
+        export()
+        ui.wait(lambda: not widget.run_bar.export.task.busy)
+    assert len(json.loads((saving_to / "smear-outlines.geojson").read_text())["features"]) == 2
+    assert np.array_equal(tifffile.imread(saving_to / "smear-labels.tif"), LABELS)
+
+    drag(panel.histogram, 100, 100)
+    panel.marks["touches_edge"].click()
+    assert widget.measuring.keep == RowFilter(without=["touches_edge"]) and rows.rowCount() == 3
+    for typed, ranges in ("many", {}), ("100", {"area_um2": (100, None)}):
+        panel.limits[0].widget.value = typed
+        panel.limits[0].widget.native.editingFinished.emit()
+        assert widget.measuring.keep.ranges == ranges
+    panel.clear.click()
+    assert rows.rowCount() == 4 and not veil_of(ui, widget).any()
+
+
+def test_on_a_pyramid_a_new_choice_reads_no_labels_again(ui):
+    labels, reads = np.kron(np.arange(1, 20_001).reshape(100, 200), np.pad(np.ones((4, 4), int), 1)), []
+
+    class Counted:
+        shape, dtype = labels.shape, labels.dtype
+
+        def __getitem__(self, key):
+            reads.append(key)
+            return labels[key]
+
+    result = result_of(1, labels / 20_000)
+    widget = measuring(ui, replace(result, analysis=replace(analyse(result, labels), labels=Counted())))
+    ui.wait(lambda: widget.measuring.outlines.layer is not None)
+    for most, kept in (41, 10_304), (20, 5_026):
+        before = len(reads)
+        widget.measuring.choose_rows(RowFilter(ranges={"mean_opd_nm": (None, most)}))
+        finest, coarsest = veil_of(ui, widget)
+        assert widget.cells.table.rows.rowCount() == kept
+        assert np.array_equal(coarsest == LEFT_OUT, labels[::2, ::2] > kept)
+    assert len(reads) == before
+    assert np.array_equal(finest[100:200, 900:1100] == LEFT_OUT, labels[100:200, 900:1100] > kept)
+
+
+@pytest.mark.parametrize(("ending", "shape"), [(".fpm.ome.tif", (80, 120)), (".fpm.ome.zarr", (80, 1100))])
+def test_an_analysis_is_saved_into_its_result_and_opens_with_it(ui, tmp_path, monkeypatch, ending, shape):
+    phase, path = np.pad(PHASE, [(0, 0), (0, shape[1] - 120)]), tmp_path / f"r{ending}"
+    save_result(result_of(1, phase), path)
+    widget = measuring(ui, open_result(path))
+    monkeypatch.setattr(dialogs, "confirm", lambda *_: True)
+    for keep in RowFilter(without=["clump"]), RowFilter(ranges={"mean_opd_nm": (200, None)}):
+        masses = press(ui, widget)["dry_mass_pg"]
+        widget.measuring.choose_rows(keep)
+        press(ui, widget, widget.run_bar.save)
+        assert "with its cells" in widget.run_bar.notes.label.text()
+        ui.viewer.layers.clear()
+        ui.fill(widget, threshold="")
+        widget.source.opener.open(path)
+        ui.wait(lambda: widget.measuring.cells and widget.measuring.outlines.layer is not None)
+        assert (widget.measuring.keep, ui.field("threshold", widget).value) == (keep, "60")
+        assert np.array_equal(widget.measuring.cells["dry_mass_pg"], masses)
+        assert not widget.run_bar.expectation.label.text()
+    widget.measuring.choose_rows(RowFilter())
+    press(ui, widget, widget.run_bar.save)  # over the file that its layers read from
+    layer = widget.measuring.outlines.layer
+    assert np.asarray(layer.data[0] if layer.multiscale else layer.data)[20, 30] == 1
+    assert len(press(ui, widget)["label"]) == 2 and ui.names[2:3] == ["smear outlines"]
+
+
+def test_a_dropped_file_brings_its_cells_and_strokes_made_before_the_widget_opens_count(ui, tmp_path):
+    result, path = result_of(1, PHASE), tmp_path / "r.fpm.ome.tif"
+    save_result(replace(result, analysis=analyse(result, settings=MeasureSettings(by="opd", threshold=60))), path)
+    *pictures, layer = ui.viewer.open(path, plugin="napari-fpm")
+    assert layer.contour == 1 and np.array_equal(layer.data > 0, LABELS > 0)
+    layer.paint((70, 10), 9)
+    ui.viewer.layers.selection.active = pictures[-1]
+    ui.viewer.layers.save(str(tmp_path / "painted.fpm.ome.tif"), selected=True)
+    saved = open_result(tmp_path / "painted.fpm.ome.tif").analysis
+    assert (saved.cells, saved.edited, int(saved.labels[70, 10])) == (None, True, 9)
+    widget = ui.dock("Measure")
+    assert widget.cells.table.rows.rowCount() == 2 and "corrected" in widget.run_bar.expectation.label.text()
+    assert press(ui, widget)["label"].tolist() == [1, 2, 9] and widget.measuring.outlines.layer is layer
+
+
+def test_reopened_labels_from_elsewhere_are_measured_again_and_not_found_anew(ui, tmp_path):
+    result = result_of(1, PHASE)
+    save_result(replace(result, analysis=analyse(result, SIZES)), tmp_path / "r.ome.tif")
+    widget = ui.dock("Measure")
+    widget.source.opener.open(tmp_path / "r.ome.tif")
+    ui.wait(lambda: widget.measuring.source is not None)
+    assert not widget.run_bar.expectation.label.text()
+    assert press(ui, widget)["label"].tolist() == [1, 2, 3]
+
+
+def test_two_results_of_one_name_each_keep_their_own_cells(ui):
+    widget = measuring(ui, result_of(1, PHASE))
+    first, theirs = press(ui, widget), widget.measuring.outlines.layer
+    ui.session.add(result_layers(other := OpenResult(result_of(1, SIZES > 2))))
+    ui.wait(lambda: widget.measuring.shown.opened is other)
+    assert (widget.measuring.cells, widget.measuring.source, widget.measuring.candidates) == (None, None, [])
+    assert press(ui, widget)["area_um2"] == pytest.approx([174], abs=1)
+    widget.source.results.activated.emit(0)
+    assert widget.measuring.cells is first and theirs.visible and not other.outlines.visible
 
 
 def test_other_plugins_labels_are_measured_where_they_lie_and_keep_their_features(ui):
@@ -65,11 +246,17 @@ def test_other_plugins_labels_are_measured_where_they_lie_and_keep_their_feature
     coarse[2:5, 3:5] = 2
     place = {"scale": (2, 2), "translate": (4.25, 8.25), "units": ("µm", "µm")}
     layer = ui.viewer.add_labels(coarse, features={"kind": ["glass", "none", "mine"]}, **place)
-    cells = press(ui, widget, widget.run_bar.run)
+    cells = press(ui, widget)
     assert [cells[key][0] for key in ("label", "area_um2", "y_um", "x_um")] == [2, 24, 10.25, 15.25]
+    ui.wait(lambda: "mean_opd_nm" in layer.features)
     assert layer.features.loc[2, ["kind", "mean_opd_nm"]].tolist() == ["mine", pytest.approx(250)]
+    assert not widget.settings.finder.isEnabled()
     widget.measuring.choose(ui.viewer.add_labels(coarse, units=("µm", "µm")))
     assert "The labels are 10 × 10" in widget.run_bar.expectation.label.text()
+
+    widget.measuring.choose(mask := ui.viewer.add_labels(np.uint8(LABELS > 0), units=("µm", "µm")))
+    assert len(press(ui, widget)["label"]) == 2 and mask.data.max() == 1
+    assert "The labels are a mask" in widget.run_bar.notes.label.text()
 
 
 def test_the_glass_and_the_scale_are_corrected_and_saved_over_their_own_file(ui, tmp_path, monkeypatch):
@@ -77,23 +264,23 @@ def test_the_glass_and_the_scale_are_corrected_and_saved_over_their_own_file(ui,
     np.save(tmp_path / "labels.npy", LABELS)
     widget = measuring(ui, open_result(path))
     monkeypatch.setattr(dialogs, "file_to_open", lambda *_: tmp_path / "labels.npy")
-    area = press(ui, widget, widget.choose.load)["area_um2"][0]
-    widget.choose.level.click()
+    area, panel = press(ui, widget, widget.source.load)["area_um2"][0], widget.correcting
+    panel.level.click()
     assert "paint over the empty glass" in ui.refusals.pop()
-    widget.choose.draw_glass.click()
+    panel.draw_glass.click()
     widget.corrections.glass.data[-1, :2] = 1
-    assert press(ui, widget, widget.choose.level)["mean_opd_nm"] == pytest.approx([250, 250], abs=1)
+    assert press(ui, widget, panel.level)["mean_opd_nm"] == pytest.approx([250, 250], abs=1)
     assert "Saved as" not in ui.outcome
 
-    widget.choose.draw_line.click()
+    panel.draw_line.click()
     widget.corrections.ruler.add_lines([np.array([[0, 0], [30, 40]])])
     ui.fill(widget, length_um="50")
-    assert press(ui, widget, widget.choose.set_scale)["area_um2"][0] == pytest.approx(4 * area)
+    assert press(ui, widget, panel.set_scale)["area_um2"][0] == pytest.approx(4 * area)
     assert [layer.scale[-1] for layer in ui.viewer.layers] == [1, 1, 1]
 
-    monkeypatch.setattr(dialogs, "file_to_save", lambda *_: path)
-    assert press(ui, widget, widget.save) and "Saved as r.ome.tif" in ui.outcome
-    assert open_result(path).pixel_um == 1
+    monkeypatch.setattr(dialogs, "confirm", lambda *_: True)
+    assert press(ui, widget, widget.run_bar.save) and "Saved as r.ome.tif" in ui.outcome
+    assert open_result(path).pixel_um == 1 and open_result(path).analysis.cells["area_um2"][0] == 4 * area
     for phase in open_result(path).phase, ui.viewer.layers[0].data:
         np.testing.assert_allclose(phase, np.pi * (LABELS > 0), atol=0.01)
 

@@ -46,7 +46,7 @@ assert widget.reconstruction.task.busy
     subprocess.run([sys.executable, "-c", script], check=True, timeout=300)
 
 
-@pytest.mark.parametrize("name", ["tissue", "bars", "sparse"])
+@pytest.mark.parametrize("name", ["tissue", "cells", "bars", "sparse"])
 def test_a_sample_has_its_truth_hidden_on_the_same_field(name):
     *truths, frames = ViewerModel().open_sample("napari-fpm", name)
     assert isinstance(frames.data, da.Array)

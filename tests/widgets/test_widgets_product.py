@@ -40,7 +40,7 @@ WITHOUT_UNIT = {
     "slide_index",
     "medium_index",
 }
-WITHOUT_UNIT |= {"counts", "exclude", "threads", "seed", "steps", "slice_count"}
+WITHOUT_UNIT |= {"counts", "exclude", "threads", "seed", "steps", "slice_count", "threshold"}
 
 
 def press(ui, widget):
@@ -50,9 +50,9 @@ def press(ui, widget):
 
 
 def test_the_widgets_share_a_place_and_every_field_has_a_unit_and_a_tooltip(ui):
-    widgets = [ui.widget, ui.dock("Simulate"), ui.dock("Train")]
+    widgets = [ui.widget, ui.dock("Simulate"), ui.dock("Train"), ui.dock("Measure")]
     window = ui.widget.window()
-    ui.wait(lambda: len(window.tabifiedDockWidgets(ui.widget.parent())) == 2)
+    ui.wait(lambda: len(window.tabifiedDockWidgets(ui.widget.parent())) == 3)
     assert window.minimumSizeHint().height() <= 720
     for widget in widgets:
         for form in widget.findChildren(ModelForm):

@@ -80,6 +80,54 @@ def tissue(shape: Shape, pixel_um: float, rng: np.random.Generator, crowding: fl
     return transmission(np.exp(-absorbance), 0.8 * thickness + 0.35 * chromatin + 0.5 * granules)
 
 
+def cells(shape: Shape, pixel_um: float, rng: np.random.Generator, crowding: float = 0.38) -> np.ndarray:
+    """Unstained cells in small colonies. Flat ones have a thin rim around their nucleus, and round ones are dense."""
+    centers, radii, is_round = _colonies(np.multiply(shape, pixel_um), crowding, rng)
+    wobble = [texture(shape, 6 / pixel_um, rng) for _ in range(2)]
+    windows, reach, owner = [], np.ones(shape), np.full(shape, -1)
+    for number, (center, radius) in enumerate(zip(centers, radii, strict=True)):
+        ends = np.clip(np.add.outer(center, (-2 * radius, 2 * radius)) / pixel_um, 0, np.reshape(shape, (2, 1))).astype(
+            int
+        )
+        near, (bend, stretch) = tuple(slice(*span) for span in ends), (0.3, 1.08) if is_round[number] else (1.2, 1.35)
+        y, x = (
+            axis * pixel_um - at + bend * by[near] for axis, at, by in zip(np.ogrid[near], center, wobble, strict=True)
+        )
+        turned, stretch = (x + 1j * y) * np.exp(2j * np.pi * rng.random()), rng.uniform(1, stretch)
+        own_reach = np.abs(turned.real / stretch + 1j * turned.imag * stretch) / radius  # 1 on its outline
+        owner[near][own_reach < reach[near]] = number  # neighbours press against each other
+        reach[near] = np.minimum(reach[near], own_reach)
+        windows.append(near)
+    phase, nuclei = np.zeros(shape), np.zeros(shape)
+    for number, near in enumerate(windows):
+        inside, r = owner[near] == number, reach[near]
+        rim = 1 - np.exp(-ndimage.distance_transform_edt(inside) * pixel_um / 1.2)
+        if is_round[number]:
+            phase[near] += rim * np.sqrt(1 - r**2) * 0.3 * radii[number] * rng.uniform(0.85, 1.1)
+        else:
+            phase[near] += rim * (0.25 + 0.85 * np.exp(-((r / 0.55) ** 2))) * rng.uniform(0.8, 1.3)
+            nuclei[near] += inside * np.clip((0.38 - r) * 12, 0, 1)
+    nucleoli = nuclei * np.clip(texture(shape, 1 / pixel_um, rng) - 0.7, 0, 1)
+    granules = (1 - nuclei) * np.minimum(phase, 1) * np.clip(texture(shape, 0.6 / pixel_um, rng) - 1, 0, 1)
+    return transmission(np.ones(shape), phase + 0.3 * nucleoli + 0.25 * granules)
+
+
+def _colonies(field_um: np.ndarray, crowding: float, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+    """Each cell's centre and radius in µm, and whether it is round. Most settle against an earlier one."""
+    centers, radii, is_round = np.empty((0, 2)), np.empty(0), np.empty(0, bool)
+    while np.pi * (radii**2).sum() < crowding * field_um.prod():
+        rounded = rng.random() < 0.4
+        radius, center = rng.uniform(5.5, 9) if rounded else rng.uniform(9, 16), rng.random(2) * field_um
+        if len(radii) and rng.random() < 0.65:
+            neighbour, angle = rng.integers(len(radii)), rng.uniform(0, 2 * np.pi)
+            center = centers[neighbour] + 0.9 * (radii[neighbour] + radius) * np.array([np.sin(angle), np.cos(angle)])
+        if ((center >= 0) & (center < field_um)).all() and (
+            np.hypot(*(centers - center).T) > 0.85 * (radii + radius)
+        ).all():
+            centers, radii, is_round = np.vstack([centers, center]), np.r_[radii, radius], np.r_[is_round, rounded]
+    return centers, radii, is_round
+
+
 def thick(shape: Shape, pixel_um: float, rng: np.random.Generator) -> np.ndarray:
     """(layer, y, x) cells at three depths, by rising z."""
     return np.stack([tissue(shape, pixel_um, rng, 0.14) for _ in range(3)])
@@ -87,6 +135,7 @@ def thick(shape: Shape, pixel_um: float, rng: np.random.Generator) -> np.ndarray
 
 SPECIMENS: dict[str, Callable[[Shape, float, np.random.Generator], np.ndarray]] = {
     "tissue": tissue,
+    "cells": cells,
     "bars": bars,
     "thick": thick,
 }

@@ -39,9 +39,13 @@ LABELS = {
     "file": "LED table",
     "corrections_na": "the list of single LEDs' corrections",
     "by": "Find them by",
+    "weigh_stained": "Weigh stained cells",
     "length_um": "True length (µm)",
 }
 OPTION_PLACES = dict.fromkeys(("method", "calibrate", "slices", "device", "threads", "output"), "on the Method tab")
+OPTION_PLACES["weigh_stained"] = "on the Settings tab"
+VALUES = {"opd": "optical path"}
+PLACEHOLDERS = {"threshold": "none", "diameter_um": "estimated"}  # what an empty field means
 REPHRASED = {
     r"turn calibration off \(--no-calibrate\)": "untick Calibrate on the Method tab",
     r", (choose another \w+), or ask to overwrite \(--overwrite\)": r", or \1",

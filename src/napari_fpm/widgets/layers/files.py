@@ -10,6 +10,7 @@ from napari_fpm.model.result import Result
 from napari_fpm.model.stack import COLOURS
 from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.open_result import OpenResult
+from napari_fpm.widgets.layers.outlines import outline_layer, paintable
 from napari_fpm.widgets.layers.overlays import VERDICT, is_doubted, overlay_layers
 from napari_fpm.widgets.layers.placement import LayerData
 from napari_fpm.widgets.layers.results import result_layers
@@ -19,11 +20,14 @@ from napari_fpm.widgets.layers.stacks import acquisition_of, stack_layers
 def layers_from(path: Any, frame_axis: int | None = None, raw_format: RawFormat | None = None) -> list[LayerData]:
     if not is_result(path):
         return stack_layers(acquisition_of(open_stacks(path, frame_axis=frame_axis, raw_format=raw_format)))
-    opened = OpenResult(open_result(path))
+    result = open_result(path)
+    opened = OpenResult(replace(result, analysis=result.analysis and paintable(result.analysis, result)))
     layers = result_layers(opened)
     _, picture, _ = layers[-1]
     if is_doubted(opened.result.record):
         layers += overlay_layers(VERDICT, opened, picture)
+    if result.analysis:
+        layers.append(outline_layer(opened, picture))
     return layers
 
 

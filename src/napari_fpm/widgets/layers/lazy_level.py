@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+FLOAT = np.dtype("float32")
+
 
 @dataclass(frozen=True, eq=False)
 class LazyLevel:
     read: Callable[[np.ndarray, np.ndarray], np.ndarray]  # the picture at these rows and columns
     shape: tuple[int, ...]
-    dtype = np.dtype("float32")
+    dtype: np.dtype = FLOAT
     ndim = 2
 
     @property

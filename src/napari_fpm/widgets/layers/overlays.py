@@ -12,12 +12,11 @@ import numpy as np
 from napari_fpm.core.region import Region
 from napari_fpm.model.result import GlassRecord, Layout, Plane, Record, Result
 from napari_fpm.widgets.layers.open_result import OpenResult
-from napari_fpm.widgets.layers.placement import LayerData
+from napari_fpm.widgets.layers.placement import PLACING, LayerData, over
 from napari_fpm.widgets.layers.roles import Overlay, Role
 
 OVERLAYS: tuple[Overlay, ...] = "verdict", "glass", "depth"
 VERDICT, GLASS, DEPTH_MAP = OVERLAYS
-PLACING = "scale", "translate", "affine", "units", "axis_labels"
 TRUSTED, DOUBTED = "#30c060", ("#b00000", "#a05000", "#900090", "#1030b0")  # the latter by reason
 UNJUDGED = "#a0a0a0"
 GLASS_COLOUR = "#00c8ff"
@@ -148,11 +147,5 @@ def _glass(record: Record, colour: int, sliders: int, keywords: dict[str, Any]) 
     counts = (layout.times, len(layout.defocus_um) or 1, 1)[3 - sliders :]
     chunks = *((1,) * count for count in counts), *((side,) for side in shape)
     masks = da.map_blocks(mask, chunks=chunks, meta=np.empty((0,) * len(chunks), np.uint8))
-    scale, stretch = np.array(keywords["scale"]), np.r_[np.ones(sliders), block_px, block_px]
-    look = {
-        "scale": scale * stretch,
-        "translate": keywords["translate"] + scale * (stretch - 1) / 2,
-        "colormap": {None: "transparent", 1: GLASS_COLOUR},
-        "opacity": 0.4,
-    }
+    look = {"colormap": {None: "transparent", 1: GLASS_COLOUR}, "opacity": 0.4} | over(keywords, sliders + 2, block_px)
     return masks, keywords | look, "labels"

@@ -17,9 +17,35 @@ TIME, DEPTH, LED = "time", "defocus", "LED"
 SLIDERS = TIME, DEPTH, LED
 LED_AXIS, DEPTH_AXIS, TIME_AXIS = -3, -4, -5
 EVERYWHERE = 1e6  # the length of a single step, which keeps it in sight wherever the slider stands
+PLACING = "scale", "translate", "affine", "units", "axis_labels"
 
 Sliders = Mapping[str, tuple[float, float]]  # the first position and the step, for each slider that a layer has
 LayerData = tuple[Any, dict[str, Any], str]
+
+
+def created(data: Any, keywords: dict[str, Any], kind: str) -> Layer:
+    """As `Layer.create`, which does not take the contour of labels."""
+    layer = Layer.create(data, {key: value for key, value in keywords.items() if key != "contour"}, kind)
+    if "contour" in keywords:
+        layer.contour = keywords["contour"]
+    return layer
+
+
+def placing_of(layer: Layer) -> dict[str, Any]:
+    """The keywords that put another layer in its place."""
+    return {key: getattr(layer, key) for key in PLACING} | {"affine": layer.affine.affine_matrix}
+
+
+def over(placing: Mapping[str, Any], ndim: int, block_px: float = 1) -> dict[str, Any]:
+    """A picture's place along its last axes, for pixels that each cover `block_px` of its own."""
+    scale, stretch = np.array(placing["scale"][-ndim:]), np.r_[np.ones(ndim - 2), block_px, block_px]
+    return {
+        "scale": scale * stretch,
+        "translate": placing["translate"][-ndim:] + scale * (stretch - 1) / 2,
+        "affine": placing["affine"][-ndim - 1 :, -ndim - 1 :],
+        "units": placing["units"][-ndim:],
+        "axis_labels": placing["axis_labels"][-ndim:],
+    }
 
 
 def padded(array: Any, sliders: Sliders) -> Any:

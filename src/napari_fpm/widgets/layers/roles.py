@@ -12,7 +12,7 @@ from napari_fpm.widgets.layers.open_result import OpenResult
 
 View = Literal["frames", "bright field", "intensity", "phase"]
 Overlay = Literal["verdict", "glass", "depth"]
-Drawing = Literal["region", "drawn glass", "ruler"]
+Drawing = Literal["region", "drawn glass", "ruler", "cells", "veil"]
 Kind = View | Overlay | Drawing | Literal["true intensity", "true phase", "intensity preview", "phase preview"]
 PREVIEWS: dict[Kind | None, View] = {"intensity preview": "intensity", "phase preview": "phase"}
 _IN_TRANSIT = "napari-fpm"

@@ -1,10 +1,12 @@
 """Putting a changed result in the place of the one that it came from."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from napari_fpm.model.result import Result
-from napari_fpm.widgets.layers.labels import could_be_cells
 from napari_fpm.widgets.layers.open_result import OpenResult
+from napari_fpm.widgets.layers.outlines import could_be_cells, label_levels
 from napari_fpm.widgets.layers.placement import rescale
 from napari_fpm.widgets.layers.results import picture_data
 from napari_fpm.widgets.layers.roles import role_of
@@ -19,6 +21,14 @@ def replace_result(session: Session, opened: OpenResult, new: Result, saved: boo
         foreign = [layer for layer in layers if could_be_cells(layer) and role_of(layer).owner is None]
         for layer in *own, *(layer for layer in foreign if np.isclose(layer.scale[-1], scale)):
             rescale(layer, new.pixel_um / scale)
+    outlines = session.outlines_of(opened)
+    if (
+        saved and new.analysis and outlines is not None and outlines in own and outlines.multiscale
+    ):  # their file may just have been replaced
+        outlines.data = label_levels(new)
+        new = replace(new, analysis=old.analysis and replace(old.analysis, labels=new.analysis.labels))
+    elif saved:  # the layer goes on sharing its labels
+        new = replace(new, analysis=old.analysis)
     opened.result, opened.is_revised = new, not saved
     if new.levels is not old.levels:
         for layer in pictures:

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Layer
+from napari.layers import Labels, Layer
 from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.core.errors import FpmError
@@ -23,7 +23,7 @@ from napari_fpm.widgets.layers.bars import ColourBars
 from napari_fpm.widgets.layers.camera import zoom_to
 from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.pictures import ignore_hot_pixels
-from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, rescale
+from napari_fpm.widgets.layers.placement import LED_AXIS, LayerData, Placement, created, rescale
 from napari_fpm.widgets.layers.rectangle import drawn_region
 from napari_fpm.widgets.layers.roles import Kind, role_of
 from napari_fpm.widgets.state.draft import RAW_KEYS, SetupDraft, keys_of_stack
@@ -153,6 +153,10 @@ class Session(QObject):
         ours = [layer for layer in self.viewer.layers if opened and role_of(layer).opened is opened]
         return [layer for layer in ours if not kinds or role_of(layer).kind in kinds]
 
+    def outlines_of(self, opened: OpenResult | None) -> Labels | None:
+        """The layer that shows a result's analysis, if the viewer has it."""
+        return opened.outlines if opened and opened.outlines in self.viewer.layers else None
+
     def title_of(self, opened: OpenResult) -> str:
         """As the list of layers has it, without the word that would be wrong over its phase."""
         picture = self.layers_of(opened, "intensity", "phase")[-1]
@@ -167,7 +171,7 @@ class Session(QObject):
         return path if path.is_dir() and path.suffix != ".zarr" else path.parent
 
     def add(self, layers: Iterable[LayerData], **look: Any) -> list[Layer]:
-        return [self.viewer.add_layer(Layer.create(data, keywords | look, kind)) for data, keywords, kind in layers]
+        return [self.viewer.add_layer(created(data, keywords | look, kind)) for data, keywords, kind in layers]
 
     def placement(self, of: Acquisition | None = None) -> Placement:
         return Placement.of_layer(self.layers("frames", of=of)[0])
@@ -237,6 +241,9 @@ class Session(QObject):
             emitter.connect(self._on_changed)
         layer.events.set_data.connect(self._on_sliced)
         self._set_contrast(layer)
+        role = role_of(layer)
+        if role.kind == "cells" and role.opened and role.opened.result.analysis and role.opened.outlines is None:
+            role.opened.outlines = layer  # it came with the result from its file
 
     def _on_sliced(self, event: Any) -> None:
         self._set_contrast(event.source)

@@ -13,8 +13,8 @@ from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Colour, Stack
 from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.open_result import OpenResult
-from napari_fpm.widgets.layers.overlays import OVERLAYS, PLACING, VERDICT, overlay_layers
-from napari_fpm.widgets.layers.placement import DEPTH_AXIS, TIME_AXIS
+from napari_fpm.widgets.layers.overlays import OVERLAYS, VERDICT, overlay_layers
+from napari_fpm.widgets.layers.placement import DEPTH_AXIS, TIME_AXIS, placing_of
 from napari_fpm.widgets.layers.roles import PREVIEWS, Kind, Overlay, View, role_of
 from napari_fpm.widgets.layers.stacks import bright_field, bright_field_layer
 from napari_fpm.widgets.state.session import Session
@@ -124,8 +124,7 @@ class Shown(QObject):
         """Show or hide the verdict, the glass or the depths. Their layers are made when first wanted."""
         session, viewer, pictures = self.session, self.session.viewer, self._pictures
         if on and self.opened and pictures and not self.layers(kind):
-            like = {key: getattr(pictures[-1], key) for key in PLACING}
-            like["affine"] = like["affine"].affine_matrix
+            like = placing_of(pictures[-1])
             # Under any later result, which it says nothing about; and the verdict's words over the glass.
             below = session.layers_of(self.opened)[-1] if kind == VERDICT else pictures[-1]
             for place, data in enumerate(overlay_layers(kind, self.opened, like), viewer.layers.index(below) + 1):

@@ -15,7 +15,7 @@ from qtpy.QtWidgets import QFormLayout, QLabel, QWidget
 
 from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.views.parts import TROUBLE
-from napari_fpm.widgets.wording import label_of
+from napari_fpm.widgets.wording import PLACEHOLDERS, VALUES, label_of
 
 LABEL_WIDTH_PX = 156
 DIALOG_MODES = {"output": "w", "pictures": "d"}
@@ -55,13 +55,16 @@ class Entry:
         if bool in types:
             self.widget = CheckBox(text="")
         elif choices:
-            self.widget = ComboBox(choices=([""] if self.default is None else []) + choices)
+            choices = ["", *choices] if self.default is None else choices
+            self.widget = ComboBox(choices=[(VALUES.get(choice, str(choice)), choice) for choice in choices])
         elif Path in types or key.endswith("_file"):
             self.widget = FileEdit(mode=FileDialogMode(DIALOG_MODES.get(key, "r")), nullable=True)
             self.widget.choose_btn.text = "…"
         else:
             self.widget = LineEdit()
-            self.widget.native.setPlaceholderText("needed" if field.is_required() else _text(self.default))
+            self.widget.native.setPlaceholderText(
+                "needed" if field.is_required() else PLACEHOLDERS.get(key, _text(self.default))
+            )
         self.widget.tooltip = self.tooltip = field.description or label_of(key)
         self.widget.native.setMinimumWidth(60)
         self._typed = self.widget.line_edit if isinstance(self.widget, FileEdit) else self.widget

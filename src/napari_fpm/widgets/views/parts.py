@@ -45,6 +45,12 @@ class Text(QLabel):
             self.setVisible(bool(text))
 
 
+def heading(text: str) -> QLabel:
+    label = QLabel(text)
+    label.setStyleSheet("font-weight: bold; padding-top: 6px")
+    return label
+
+
 class Messages(QScrollArea):
     """Text of any length, in a few lines of the dock."""
 

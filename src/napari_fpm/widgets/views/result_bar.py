@@ -1,13 +1,14 @@
 """One click between the frames, the ordinary microscope's view, the intensity and the phase; and saving."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from qtpy.QtWidgets import QWidget
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.io.results import open_result, save_result
+from napari_fpm.io.results import open_result, save_analysis, save_result
 from napari_fpm.model.result import Result
 from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.roles import View
@@ -15,7 +16,7 @@ from napari_fpm.widgets.state.revise import replace_result
 from napari_fpm.widgets.state.shown import VIEWS, Shown
 from napari_fpm.widgets.state.task import Task
 from napari_fpm.widgets.views import dialogs
-from napari_fpm.widgets.views.parts import Button, row, stack_up
+from napari_fpm.widgets.views.parts import Button, Messages, row, stack_up
 
 TOOLTIPS = {
     "frames": "The raw frames; the LED slider steps through them",
@@ -64,15 +65,23 @@ class ViewSwitch(QWidget):
         dialogs.refuse(self, error.message)
 
 
-def _saved(opened: OpenResult, path: Path) -> tuple[OpenResult, Result]:
-    save_result(opened.result, path, overwrite=True)
-    return opened, open_result(path)
+def _saved(result: Result, path: Path, only_analysis: bool) -> Result:
+    if only_analysis and result.analysis:  # a Zarr's pixels need not be written again
+        return save_analysis(result, result.analysis, overwrite=True)
+    save_result(result, path, overwrite=True)
+    return open_result(path)
+
+
+def _labels_of(result: Result) -> object:
+    return result.analysis.labels if result.analysis else None
 
 
 class SaveButton(Button):
-    def __init__(self, shown: Shown) -> None:
-        super().__init__("Save…", "Save the result with its setup and options, as OME-TIFF or OME-Zarr", self._save)
-        self.shown, self.task = shown, Task(self)
+    def __init__(self, shown: Shown, notes: Messages) -> None:
+        tooltip = "Save the result with its setup, options and any measured cells, as OME-TIFF or OME-Zarr"
+        super().__init__("Save…", tooltip, self._save)
+        self.shown, self.notes, self.task = shown, notes, Task(self)
+        self._saving: tuple[OpenResult, Result] | None = None  # and its result when saving began
         self.task.succeeded.connect(self._on_saved)
         self.task.failed.connect(self._on_failure)
         for signal in shown.changed, self.task.busy_changed:
@@ -84,16 +93,34 @@ class SaveButton(Button):
         self.setText("Saving…" if self.task.busy else "Save…")
 
     def _save(self) -> None:
-        opened, suggestion = self.shown.opened, suggested_file(self.shown, ".fpm.ome.tif")
-        if not (opened and (path := dialogs.file_to_save(self, "Save the result", suggestion, dialogs.RESULTS))):
-            return
-        # The file dialog asks about an existing file, but a Zarr store is a folder.
-        if not path.is_dir() or dialogs.confirm(self, f"{path} exists already. Replace it?"):
-            self.task.call(partial(_saved, opened, path))
+        if (opened := self.shown.opened) and (path := self._ask_where(opened)):
+            self._saving = opened, opened.result
+            only_analysis = path == opened.result.path and not opened.is_revised
+            self.task.call(partial(_saved, opened.to_save(), path, only_analysis))
 
-    def _on_saved(self, pair: tuple[OpenResult, Result]) -> None:
-        if pair[0].result.path:  # the file that it read from may just have been replaced
-            replace_result(self.shown.session, *pair, saved=True)
+    def _ask_where(self, opened: OpenResult) -> Path | None:
+        own, has_changed = opened.result.path, opened.is_revised or opened.is_analysed_anew or opened.notice_edits()
+        if own and has_changed and dialogs.confirm(self, f"Save the changes into {own}? Choose No for another file."):
+            return own
+        suggestion = suggested_file(self.shown, ".fpm.ome.tif")
+        path = dialogs.file_to_save(self, "Save the result", suggestion, dialogs.RESULTS)
+        # The file dialog asks about an existing file, but a Zarr store is a folder.
+        if path and path.is_dir() and not dialogs.confirm(self, f"{path} exists already. Replace it?"):
+            return None
+        return path
+
+    def _on_saved(self, saved: Result) -> None:
+        assert self._saving and saved.path
+        (opened, began_with), self._saving = self._saving, None
+        # The file that it read from may just have been replaced. What was changed meanwhile is not in the new one.
+        if began_with.path and began_with.record is opened.result.record:
+            opened.is_analysed_anew = began_with.analysis is not opened.result.analysis
+            is_outrun = _labels_of(began_with) is not _labels_of(opened.result)
+            replace_result(
+                self.shown.session, opened, replace(saved, analysis=None) if is_outrun else saved, saved=True
+            )
+        self.notes.say([f"Saved {saved.path.name}, with its cells." if saved.analysis else f"Saved {saved.path.name}."])
 
     def _on_failure(self, error: FpmError) -> None:
+        self._saving = None
         dialogs.refuse(self, error.message)

@@ -37,6 +37,10 @@ class TaskBar(QWidget):
     def refusal_colour(self) -> str:
         return TROUBLE
 
+    @property
+    def expectation_colour(self) -> str:
+        return FAINT
+
     def add_button(self, button: QWidget) -> None:
         layout = self._buttons.layout()
         assert layout is not None
@@ -54,7 +58,7 @@ class TaskBar(QWidget):
         self.stage.say("")
         self.bar.reset()
         try:
-            self.expectation.say([self.expected()], FAINT)
+            self.expectation.say([self.expected()], self.expectation_colour)
             self.run.setEnabled(True)
         except FpmError as error:
             self.expectation.say([error.message], self.refusal_colour)

@@ -126,8 +126,8 @@ class Comparing(QObject):
             return self.changed.emit()
         session, acquisition, self.lineup = self.session, self._acquisition, outcome
         placement = session.result_placement(outcome.results[0][1].layout, acquisition)
-        present = [opened.result for opened in session.results()]
-        self._new = [result for _, result in outcome.results if result not in present]
+        present = [opened.result.record for opened in session.results()]
+        self._new = [result for _, result in outcome.results if all(result.record is not one for one in present)]
         with session.viewer.layers.batched_update():  # or napari would lay the grid out afresh for every layer
             self.display.open(outcome, placement)
         session.viewer.layers.selection.active = self.display.active
@@ -151,5 +151,7 @@ class Comparing(QObject):
 
     def _is_gone(self, layer: Layer) -> bool:
         """Whether this was the last layer of a result that is being compared."""
-        result, left = role_of(layer).result, [opened.result for opened in self.session.results()]
-        return bool(self.lineup and result not in left and any(result is one for _, one in self.lineup.results))
+        opened = role_of(layer).opened
+        if not (self.lineup and opened) or opened in self.session.results():
+            return False
+        return any(opened.result.record is result.record for _, result in self.lineup.results)

@@ -1,179 +1,243 @@
-"""One measurement after another: from a result and its labels to a table."""
+"""One measurement after another: from a result and its outlines to the table that is kept with it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 from napari.layers import Image, Labels, Layer
-from pydantic import Field
 from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.measuring.cells import INCREMENT_UM3_PER_PG, Cells, check_increment, measure_cells
-from napari_fpm.measuring.label_files import checked_labels
-from napari_fpm.measuring.segment import find_cells
-from napari_fpm.model.result import Result
-from napari_fpm.model.setup import Model
-from napari_fpm.widgets.layers.labels import cells_layer, could_be_cells, reader_of, result_in
-from napari_fpm.widgets.layers.open_result import OpenResult
+from napari_fpm.measuring.cells import analysis_of, check_settings
+from napari_fpm.measuring.masks import MASK
+from napari_fpm.model.analysis import Analysis
+from napari_fpm.model.measurement import Cells, MeasureSettings, RowFilter
+from napari_fpm.model.result import Record, Result
+from napari_fpm.progress import Note, report
+from napari_fpm.widgets.layers.open_result import OpenResult, checksum_of
+from napari_fpm.widgets.layers.outlines import could_be_cells, on_result_pixels, paintable
+from napari_fpm.widgets.layers.roles import role_of
+from napari_fpm.widgets.measure.state.outlines import Outlines
+from napari_fpm.widgets.measure.state.shown import ShownForMeasuring
 from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.state.session import Session
-from napari_fpm.widgets.state.shown import Shown
 from napari_fpm.widgets.state.task import Task
 
-
-class MeasureChoices(Model):
-    by: Literal["auto", "opd", "absorbance"] = Field(
-        "auto",
-        description="What sets cells apart from the glass: optical path (opd), or absorbance if they are stained",
-    )
-    threshold: float | None = Field(
-        None, description="Where a cell begins, in nm or as absorbance; left out, automatic"
-    )
-    diameter_um: float | None = Field(None, description="Of a typical cell; left out, it is estimated")
-    increment_um3_per_pg: float = Field(INCREMENT_UM3_PER_PG, description="The specific refraction increment")
-    length_um: float | None = Field(None, gt=0, description="The true length of the line that you drew")
+FINDER = "by", "threshold", "diameter_um"  # the settings that the outlines depend on
 
 
-class ShownForMeasuring(Shown):
-    """Its colour is the user's choice here, and not the form's."""
+class Measured(NamedTuple):
+    analysis: Analysis
+    checksum: int  # of its labels when the work began
+    has_own_labels: bool  # which no layer shows yet
 
-    chosen_colour = -1  # none yet
 
-    @property
-    def colour(self) -> int:
-        count = len(self.result.layout.colours) if self.result else 0
-        return self.chosen_colour if 0 <= self.chosen_colour < count else count // 2
-
-    def show_newest(self) -> None:
-        """Of those in sight, if any is: a comparison leaves hidden ones behind."""
-        session = self.session
-        in_sight = [one for one in session.results() if any(layer.visible for layer in session.layers_of(one))]
-        if in_sight:
-            self.show(in_sight[-1])
-        else:
-            super().show_newest()
-
-    def _on_chosen(self) -> None:
-        if self.session.layers("intensity"):  # a result needs no stack to be measured
-            super()._on_chosen()
+def _measured(result: Result, labels: Any, settings: MeasureSettings, in_place: bool) -> Measured:
+    """`in_place` labels stay those of their layer, unless they are a mask that had to be numbered."""
+    checksum = checksum_of(labels)
+    analysis, cautions = analysis_of(result, labels, settings)
+    if MASK in cautions:
+        report(Note(MASK))
+    if in_place and analysis.labels is labels:
+        return Measured(analysis, checksum, has_own_labels=False)
+    analysis = paintable(analysis, result)
+    return Measured(analysis, checksum_of(analysis.labels), has_own_labels=True)
 
 
 class Measuring(QObject):
-    changed = Signal()  # the labels or the table
+    changed = Signal()  # the result, its outlines or its table
+    filtered = Signal()  # the choice of rows
 
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
-        self.session, self.shown, self.task = session, ShownForMeasuring(session, self), Task(self)
-        self.choices = Choices(MeasureChoices, self)
-        self.labels: Labels | None = None
-        self.cells: Cells | None = None  # of `labels`
-        self.is_stale = False  # the labels were edited since
-        self._opened: OpenResult | None = None
-        self._result: Result | None = None
-        self._found: Labels | None = None  # here, and not edited since
+        self.session, self.task, self.choices = session, Task(self), Choices(MeasureSettings, self)
+        self.shown = ShownForMeasuring(session, self.choices, self)
+        self.outlines = Outlines(self.shown, self)
+        self.source: Labels | None = None  # of the next outlines; None for the finder
+        self._followed: tuple[OpenResult, Record] | None = None
         self._then: Callable[[Any], None] = lambda _: None
         self.task.succeeded.connect(self._on_success)
         self.shown.changed.connect(self._on_result)
+        self.outlines.changed.connect(self.changed)
+        self.outlines.appeared.connect(self._on_appeared)
         session.layer_added.connect(self._on_layer_added)
         session.layer_removed.connect(self._on_layer_removed)
         self.shown.show_newest()
-        self.choose(next(reversed(self.candidates), None))
+        for layer in reversed(self.candidates):
+            self._on_layer_added(layer)
 
     @property
-    def candidates(self) -> list[Labels]:
-        return list(filter(could_be_cells, self.session.viewer.layers))
+    def opened(self) -> OpenResult:
+        if self.shown.opened is None:
+            raise FpmError("Reconstruct a stack, or open a saved result.")
+        return self.shown.opened
 
     @property
     def picture(self) -> Image:
-        """Any layer of the result."""
-        if not (layers := self.shown.layers("intensity") or self.shown.layers("phase")):
-            raise FpmError("Reconstruct a stack, or open a saved result.")
-        return layers[0]
+        """Any of the result's."""
+        return self.session.layers_of(self.opened, "intensity", "phase")[-1]
 
     @property
-    def result(self) -> Result:
-        return result_in(self.picture)
+    def analysis(self) -> Analysis | None:
+        return self.shown.result.analysis if self.shown.result else None
 
-    def choose(self, labels: Labels | None) -> None:
-        if self.labels is not None:
-            self.labels.events.paint.disconnect(self._on_painted)
-        self.labels = labels
-        if labels is not None:
-            labels.events.paint.connect(self._on_painted)
-        self.forget()
+    @property
+    def cells(self) -> Cells | None:
+        """The whole table."""
+        return self.analysis.cells if self.analysis else None
 
-    def forget(self) -> None:
+    @property
+    def keep(self) -> RowFilter:
+        return self.analysis.settings.keep if self.analysis else RowFilter()
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether the outlines were corrected since the table was made."""
+        return bool(self.shown.opened and self.shown.opened.is_stale)
+
+    @property
+    def settings(self) -> MeasureSettings:
+        """Of the next measurement. An FpmError says what is wrong with them."""
+        colours = self.opened.result.layout.colours
+        colour = self.choices["colour"] if self.choices["colour"] in colours else None
+        return self.choices.validated().replace(colour=colour, keep=self.keep)
+
+    @property
+    def candidates(self) -> list[Labels]:
+        """Other plugins' labels, and the cells of this field, apart from those that the finder has just found."""
+        opened, found = self.shown.opened, self._found
+        layers = (layer for layer in self.session.viewer.layers if could_be_cells(layer) and layer is not found)
+        return [one for one in layers if not (of := role_of(one).opened) or (opened and of.shows_same_field(opened))]
+
+    @property
+    def would_drop_corrections(self) -> bool:
+        return self.source is None and self._is_corrected and self._finder_changed
+
+    def choose(self, source: Labels | None) -> None:
         self.task.cancel()
-        self.cells, self.is_stale = None, False
+        self.source = source
         self.changed.emit()
 
-    def check(self) -> None:
-        """Refuse what Measure could not do."""
-        picture = self.picture
-        check_increment(self.choices.validated().increment_um3_per_pg)
-        if self.labels is not None:
-            reader_of(self.labels, picture, self.session.viewer.dims.point)
+    def choose_rows(self, keep: RowFilter) -> None:
+        if (analysis := self.analysis) and keep != self.keep:
+            self.opened.revise(replace(analysis, settings=analysis.settings.replace(keep=keep)))
+            self.filtered.emit()
+
+    def restore_finder(self) -> None:
+        """Put back the settings that the present outlines were found with."""
+        if analysis := self.analysis:
+            self._show_settings(analysis.settings, FINDER)
+
+    def pending(self) -> str:
+        """Why the table is not what Measure would give now, if it is not. An FpmError says why it cannot measure."""
+        settings, analysis = self.settings, self.analysis
+        check_settings(self.opened.result, settings)
+        if self.source is not None:
+            self._labels_of(self.source)
+        if analysis is None:
+            return ""
+        if self.is_stale:
+            return "The outlines were corrected."
+        if analysis.cells is None:
+            return "The table is out of date."
+        if self.source is not self._measured_source:
+            return "Other outlines are chosen."
+        return "The settings have changed." if settings != analysis.settings else ""
 
     def measure(self) -> None:
-        if self.labels is None:
-            return self.find()
-        result, read = self.result, reader_of(self.labels, self.picture, self.session.viewer.dims.point)
-        increment, colours = self.choices.validated().increment_um3_per_pg, result.layout.colours
-        colour = colours[self.shown.colour] if colours else None
-        return self.run(partial(measure_cells, result, read, increment, colour), self._on_measured)
-
-    def find(self) -> None:
-        choices = self.choices.validated()
-        self.run(partial(find_cells, self.result, choices.by, choices.threshold, choices.diameter_um), self._on_found)
+        self.opened.notice_edits()
+        analysis, found = self.analysis, self._found
+        if self.source is not None:
+            self._measure_layer(self.source)
+        elif found is None or self._finder_changed or not (self._is_corrected or (analysis and analysis.cells)):
+            self._start(None)
+        else:
+            self._measure_layer(found)
 
     def load(self, path: Path) -> None:
-        self.run(partial(checked_labels, path, self.result), partial(self._add, path.stem))
+        self._start(path, name=path.stem)
 
     def run(self, work: Callable[[], object], then: Callable[[Any], None]) -> None:
         self._then = then
         self.task.call(work)
 
+    @property
+    def _found(self) -> Labels | None:
+        return self.outlines.layer if self.analysis and self.analysis.finding else None
+
+    @property
+    def _measured_source(self) -> Labels | None:
+        return self.outlines.layer if self._found is None else None
+
+    @property
+    def _finder_changed(self) -> bool:
+        used, wanted = self.analysis.settings if self.analysis else None, self.settings
+        return any(getattr(used, key, None) != getattr(wanted, key) for key in FINDER)
+
+    @property
+    def _is_corrected(self) -> bool:
+        return self._found is not None and self.opened.has_corrections
+
+    def _labels_of(self, layer: Labels) -> Any:
+        return on_result_pixels(layer, self.picture, self.opened.result.layout, self.session.viewer.dims.point)
+
+    def _measure_layer(self, layer: Labels) -> None:
+        """Another result's cells are copied, so that a correction to one table's does not spoil the other's."""
+        is_borrowed = role_of(layer).opened not in (None, self.opened)
+        self._start(self._labels_of(layer), None if is_borrowed else layer)
+
+    def _start(self, labels: Any, layer: Labels | None = None, name: str = "") -> None:
+        work = partial(_measured, self.opened.result, labels, self.settings, in_place=layer is not None)
+        self.run(work, partial(self._on_measured, layer, name))
+
     def _on_success(self, outcome: object) -> None:
         self._then(outcome)
 
-    def _on_found(self, labels: Any) -> None:
-        if self._found is not None:  # or every try at a threshold would leave a layer behind
-            self.session.viewer.layers.remove(self._found)
-        self._add("cells", labels)
-        self._found = self.labels
-
-    def _add(self, name: str, labels: Any) -> None:
-        self.choose(self.session.viewer.add_layer(cells_layer(labels, self.picture, name)))
-        self.measure()
-
-    def _on_measured(self, cells: Cells) -> None:
-        self.cells, self.is_stale = cells, False
-        if not any(layer.visible for layer in self.session.layers_of(self.shown.opened, "intensity", "phase")):
+    def _on_measured(self, layer: Labels | None, name: str, measured: Measured) -> None:
+        analysis, earlier = measured.analysis, self.analysis
+        analysis = replace(analysis, settings=analysis.settings.replace(keep=self.keep))
+        is_again = layer is not None and layer is self.outlines.layer
+        if earlier and is_again:
+            analysis = replace(analysis, finding=earlier.finding, edited=self.opened.has_corrections)
+        self.outlines.take(analysis, measured.checksum, None if measured.has_own_labels else layer, name)
+        self.source = self._measured_source
+        pictures = self.session.layers_of(self.opened, "intensity", "phase")
+        if analysis.finding and not is_again:
+            self.shown.reveal("phase" if analysis.finding.by == "opd" else "intensity")
+        elif not any(picture.visible for picture in pictures):
             self.shown.reveal("intensity")
+        self.outlines.bring_forward()
         self.changed.emit()
 
-    def _on_painted(self) -> None:
-        self._found = None if self._found is self.labels else self._found
-        if self.cells and not self.is_stale:
-            self.is_stale = True
-            self.changed.emit()
-
     def _on_result(self) -> None:
-        before, self._result = self._result, self.shown.result
-        earlier, self._opened = self._opened, self.shown.opened
-        if before is None or self._result is None or before.record != self._result.record:
-            self.forget()
-        if earlier and not (self._opened and earlier.shows_same_field(self._opened)):
-            self._found = None
-            self.choose(None)  # they are the cells of another field
+        """Each result has its own outlines, table and settings. One that has none yet takes the form as it stands."""
+        before, opened = self._followed, self.shown.opened
+        self._followed = (opened, opened.result.record) if opened else None
+        if before != self._followed:
+            self.task.cancel()
+            if analysis := self.analysis:
+                self._show_settings(analysis.settings, tuple(MeasureSettings.model_fields.keys() - {"keep"}))
+                self.source = self._measured_source
+            elif not (before and opened and before[0].shows_same_field(opened)):
+                self.source = None  # they are the cells of another field
+        self.changed.emit()
+
+    def _on_appeared(self) -> None:
+        self.choose(self._measured_source)
+
+    def _show_settings(self, settings: MeasureSettings, keys: tuple[str, ...]) -> None:
+        for key in keys:
+            self.choices.set(key, getattr(settings, key))
 
     def _on_layer_added(self, layer: Layer) -> None:
-        if self.labels is None and could_be_cells(layer):
+        """Labels that come from elsewhere are taken up, unless this result or another has been measured already."""
+        is_free = all(opened.outlines is not layer for opened in self.session.results())
+        is_foreign = could_be_cells(layer) and role_of(layer).kind is None
+        if is_foreign and is_free and self.source is None and self.analysis is None and not self.task.busy:
             self.choose(layer)
 
     def _on_layer_removed(self, layer: Layer) -> None:
-        self._found = None if layer is self._found else self._found
-        if layer is self.labels:
+        if layer is self.source:
             self.choose(None)

@@ -1,4 +1,4 @@
-"""The cells as a table that sorts by any column, and holds a mosaic's without a widget for each."""
+"""The kept cells as a table that sorts by any column, and holds a mosaic's without a widget for each."""
 
 from typing import Any
 
@@ -7,23 +7,17 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt, Signal
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from napari_fpm.measuring.cells import Cells
-from napari_fpm.model.stack import COLOURS
-from napari_fpm.widgets.views.parts import TROUBLE
+from napari_fpm.model.measurement import Cells
+from napari_fpm.widgets.measure.views.columns import FIGURES, MARKS, PLACES, Column, figure_text
+from napari_fpm.widgets.views.parts import TROUBLE, as_tooltip
 
-ROW_PX, COLUMN_PX, LEAST_ROWS = 20, 48, 5
-TITLES = {
-    "label": ("Label", "The cell's number in the layer. Orange rows are cut by the edge, or distrusted"),
-    "time": ("Time", "Counted from 0"),
-    "defocus_um": ("Depth\n(µm)", "The defocus of the plane"),
-    "area_um2": ("Area\n(µm²)", "Of the label"),
-    "dry_mass_pg": ("Mass\n(pg)", "Dry mass: area × mean optical path / refraction increment"),
-    "mean_opd_nm": ("Mean\n(nm)", "Mean optical path over the glass"),
-    "peak_opd_nm": ("Peak\n(nm)", "Longest optical path"),
-    "absorbance": ("Absorb.", "Mean of −log10 of the intensity"),
-    **{f"absorbance_{name}": (f"Abs.\n{name}", f"Mean of −log10 of the {name} intensity") for name in COLOURS},
-    "touches_edge": ("At the\nedge", "The edge of the field cuts the cell"),
-    "distrusted": ("Dis-\ntrusted", "The cell lies in a tile that should be distrusted"),
+ROW_PX, COLUMN_PX, LEAST_ROWS = 20, 52, 3
+MARK = "mark"
+COLUMNS = {
+    "label": Column("Label", "Cell", "The cell's number in the layer"),
+    MARK: Column("Mark", "Mark", "A probable clump, cut by the edge, or in doubt. Point at a row to read why"),
+    **PLACES,
+    **FIGURES,
 }
 Role = Qt.ItemDataRole
 
@@ -34,11 +28,15 @@ class CellModel(QAbstractTableModel):
         self.cells: Cells = {}
         self.names: list[str] = []
         self.order = np.arange(0)  # of the rows on show
+        self._kept = np.arange(0)
+        self._sorted_by, self._is_falling = MARK, False  # sound cells first
 
-    def display(self, cells: Cells) -> None:
+    def display(self, cells: Cells, kept: np.ndarray) -> None:
+        """`kept` are the numbers of the rows to show."""
         self.beginResetModel()
-        self.cells, self.names = cells, [name for name in TITLES if name in cells]
-        self.order = np.argsort(cells["touches_edge"], kind="stable") if cells else np.arange(0)  # whole cells first
+        self.cells, self._kept = cells, kept
+        self.names = [name for name in COLUMNS if name in cells or (cells and name == MARK)]
+        self.order = kept[self._ranks(kept)] if cells else kept
         self.endResetModel()
 
     def rowCount(self, parent: Any = None) -> int:
@@ -48,34 +46,40 @@ class CellModel(QAbstractTableModel):
         return len(self.names)
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = Role.DisplayRole) -> Any:
-        if orientation == Qt.Orientation.Horizontal and role in (Role.DisplayRole, Role.ToolTipRole):
-            return TITLES[self.names[section]][role == Role.ToolTipRole]
-        return None
+        if orientation != Qt.Orientation.Horizontal:
+            return None
+        column = COLUMNS[self.names[section]]
+        return {Role.DisplayRole: column.heading, Role.ToolTipRole: column.meaning}.get(Role(role))
 
     def data(self, index: QModelIndex, role: int = Role.DisplayRole) -> Any:
-        row = self.order[index.row()]
+        row, name = self.order[index.row()], self.names[index.column()]
+        marks = [mark for mark in MARKS if self.cells[mark][row]]
+        if role == Role.DisplayRole and name == MARK:
+            return MARKS[marks[0]].heading if marks else ""
         if role == Role.DisplayRole:
-            return _text(self.cells[self.names[index.column()]][row].item())
-        if role == Role.ForegroundRole and (self.cells["touches_edge"][row] or self.cells["distrusted"][row]):
+            return figure_text(self.cells[name][row].item())
+        if role == Role.ToolTipRole and marks:
+            return as_tooltip("\n".join([*(MARKS[mark].meaning for mark in marks), self.cells["doubt"][row]]).strip())
+        if role == Role.ForegroundRole and marks:
             return QColor(TROUBLE)
         return Qt.AlignmentFlag.AlignCenter if role == Role.TextAlignmentRole else None
 
     def sort(self, column: int, order: Qt.SortOrder = Qt.SortOrder.AscendingOrder) -> None:
         if 0 <= column < len(self.names):
-            self.beginResetModel()
-            rising = np.argsort(self.cells[self.names[column]], kind="stable")
-            self.order = rising if order == Qt.SortOrder.AscendingOrder else rising[::-1]
-            self.endResetModel()
+            self._sorted_by, self._is_falling = self.names[column], order == Qt.SortOrder.DescendingOrder
+            self.display(self.cells, self._kept)
 
-
-def _text(value: float) -> str:
-    if isinstance(value, bool):
-        return "yes" * value
-    return f"{value:.0f}" if isinstance(value, int) or abs(value) >= 100 else f"{value:.{1 + (abs(value) < 10)}f}"
+    def _ranks(self, rows: np.ndarray) -> np.ndarray:
+        """A missing figure comes last either way."""
+        if self._sorted_by in self.cells:
+            values = self.cells[self._sorted_by][rows].astype(float)
+        else:
+            values = np.select([self.cells[mark][rows] for mark in MARKS], range(len(MARKS), 0, -1), 0)
+        return np.argsort(-values if self._is_falling else values, kind="stable")
 
 
 class CellTable(QTableView):
-    chosen = Signal(int)  # by the user: a row of the cells as measured
+    chosen = Signal(int)  # by the user: a row of the whole table
 
     def __init__(self) -> None:
         super().__init__()
@@ -106,7 +110,10 @@ class CellTable(QTableView):
         super().focusInEvent(event)
         self._following = False
 
-    def select(self, row: int) -> None:
-        self._following = True
-        self.selectRow(int(np.flatnonzero(self.rows.order == row)[0]))
+    def select(self, row: int | None) -> None:
+        places, self._following = np.flatnonzero(self.rows.order == row), True
+        if not len(places):
+            self.setCurrentIndex(QModelIndex())
+        elif places[0] != self.currentIndex().row():
+            self.selectRow(int(places[0]))
         self._following = False

@@ -1,21 +1,34 @@
-"""Measure, Cancel and the table's export, under what the user must know about the figures."""
+"""Measure, Cancel, saving and exporting, under what the user must know about the figures."""
 
-from napari_fpm.measuring.cells import caveats, save_cells, summary
+from qtpy.QtCore import Signal
+
+from napari_fpm.measuring.report import save_cells
+from napari_fpm.quality.caveats import caveats
 from napari_fpm.widgets.measure.state.measuring import Measuring
 from napari_fpm.widgets.views import dialogs
-from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button
-from napari_fpm.widgets.views.result_bar import suggested_file
+from napari_fpm.widgets.views.export_button import ExportButton
+from napari_fpm.widgets.views.parts import BRIGHT, FAINT, TROUBLE, Button
+from napari_fpm.widgets.views.result_bar import SaveButton, suggested_file
 from napari_fpm.widgets.views.task_bar import TaskBar
+
+FIND_ANEW = (
+    "You have corrected the outlines by hand. Find the cells anew, with the new settings?\n\n"
+    "Yes: your outlines stay as a hidden layer, but are no longer measured or saved.\n"
+    "No: your outlines are measured, and the settings that found them come back."
+)
 
 
 class RunBar(TaskBar):
+    started = Signal()
+
     def __init__(self, measuring: Measuring) -> None:
-        run = Button("Measure", "Area, optical path, dry mass and absorbance of every cell", measuring.measure)
-        save = Button("Save table…", "Write the cells as CSV", self._save)
-        super().__init__(measuring.task, run, save)
-        self.measuring, self.save = measuring, save
-        for signal in measuring.choices.changed, measuring.shown.changed:
-            signal.connect(self.refresh)
+        super().__init__(measuring.task, Button("Measure", "Outline the cells, and measure each one", self._start))
+        self.measuring, shown = measuring, measuring.shown
+        self.save, self.export = SaveButton(shown, self.notes), ExportButton(shown, self.notes)
+        self.save_table = Button("Save table…", "Write the rows that are kept as CSV", self._save_table)
+        for button in self.save, self.export:
+            self.add_button(button)
+        measuring.choices.changed.connect(self.refresh)
         measuring.changed.connect(self._show_outcome)
         self._show_outcome()
 
@@ -23,19 +36,31 @@ class RunBar(TaskBar):
     def refusal_colour(self) -> str:
         return TROUBLE if self.measuring.shown.result else FAINT
 
+    @property
+    def expectation_colour(self) -> str:
+        return BRIGHT
+
     def expected(self) -> str:
-        self.measuring.check()
-        return "The labels were edited. Measure again." if self.measuring.is_stale else ""
+        pending = self.measuring.pending()
+        return f"{pending} Measure again." if pending else ""
+
+    def _start(self) -> None:
+        self.measuring.opened.notice_edits()
+        if self.measuring.would_drop_corrections and not dialogs.confirm(self, FIND_ANEW):
+            self.measuring.restore_finder()
+        self.measuring.measure()
+        self.started.emit()
 
     def _show_outcome(self) -> None:
-        cells, result = self.measuring.cells, self.measuring.shown.result
-        doubts = caveats(result) if result else []
-        self.outcome.say([*([summary(cells)] if cells else []), *doubts], TROUBLE if doubts else None)
-        self.save.setEnabled(bool(cells) and not self.measuring.is_stale)
+        result = self.measuring.shown.result
+        self.outcome.say(caveats(result.record) if result else (), TROUBLE)
+        self.save_table.setEnabled(bool(self.measuring.cells) and not self.measuring.is_stale)
         self.refresh()
 
-    def _save(self) -> None:
+    def _save_table(self) -> None:
+        kept = self.measuring.opened.measured().kept
+        assert kept is not None
         suggestion = suggested_file(self.measuring.shown, "-cells.csv")
-        if (cells := self.measuring.cells) and (path := dialogs.file_to_save(self, "Save", suggestion, "*.csv")):
-            save_cells(cells, path, overwrite=True)
-            self.note(f"Wrote {path.name}.")
+        if path := dialogs.file_to_save(self, "Save the table", suggestion, "*.csv"):
+            save_cells(kept, path, overwrite=True)
+            self.note(f"Wrote {len(kept['label'])} rows to {path.name}.")

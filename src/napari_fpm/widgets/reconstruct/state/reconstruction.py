@@ -18,7 +18,7 @@ from napari_fpm.model.setup import Setup
 from napari_fpm.progress import Progress
 from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.open_result import OpenResult
-from napari_fpm.widgets.layers.overlays import VERDICT, is_doubted
+from napari_fpm.widgets.layers.overlays import OVERLAYS, VERDICT, is_doubted
 from napari_fpm.widgets.layers.preview import Preview
 from napari_fpm.widgets.layers.rectangle import rectangle_layer
 from napari_fpm.widgets.layers.results import result_layers
@@ -232,7 +232,7 @@ class Reconstruction(QObject):
         session, result = self.session, opened.result
         for earlier in session.results():
             if result.path and earlier.result.path == result.path:  # its file has just been replaced
-                for layer in session.layers_of(earlier):
+                for layer in session.layers_of(earlier, "intensity", "phase", *OVERLAYS):
                     session.viewer.layers.remove(layer)
         placement = session.result_placement(result.layout, opened.acquisition)
         if result.slices:

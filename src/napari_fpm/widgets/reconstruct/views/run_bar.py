@@ -16,16 +16,12 @@ from napari_fpm.widgets.views.task_bar import TaskBar
 
 class RunBar(TaskBar):
     def __init__(self, reconstruction: Reconstruction) -> None:
-        save, session = SaveButton(reconstruction.shown), reconstruction.session
-        save.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
-        run = Button("Run", "Calibrate and reconstruct", self.start)
-        super().__init__(reconstruction.task, run, save)
-        self.reconstruction, self.save, self.export = (
-            reconstruction,
-            save,
-            ExportButton(reconstruction.shown, self.notes),
-        )
-        self.add_button(self.export)
+        super().__init__(reconstruction.task, Button("Run", "Calibrate and reconstruct", self.start))
+        self.reconstruction, session, shown = reconstruction, reconstruction.session, reconstruction.shown
+        self.save, self.export = SaveButton(shown, self.notes), ExportButton(shown, self.notes)
+        self.save.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        for button in self.save, self.export:
+            self.add_button(button)
         self.further = Button(
             "Continue with gradient",
             "A network can invent detail. Start from its result, and fit the measured frames alone",
