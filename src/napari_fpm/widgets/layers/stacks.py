@@ -59,7 +59,7 @@ def stack_of_layer(array: Any, name: str, path: str | None, frame_axis: int) -> 
     stack = stack_from_array(array, name=name, frame_axis=frame_axis)
     with suppress(FpmError):  # the file may be of any kind
         if path and (stored := open_stack(path)).frames.shape == stack.frames.shape:
-            return replace(stack, setup=stored.setup, known=stored.known, notes=stored.notes, path=Path(path))
+            return replace(stored, frames=stack.frames, name=name, path=Path(path))
     return stack
 
 
