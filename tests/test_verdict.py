@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fpm_helpers import QUICK, SETUP, cells, on_glass, stack_of
+from fpm_helpers import SETUP, cells, on_glass, stack_of
 
 from napari_fpm import open_result, pipeline, reconstruct
 from napari_fpm.job import Job
@@ -54,16 +54,23 @@ def test_a_wrong_pixel_size_is_named():
         reconstruct(stack_of(cells(shape=SHAPE).frames, SETUP.with_microscope(magnification=5)))
 
 
-def test_a_region_too_small_to_judge_is_not_trusted():
+HALVES = SETUP.replace(illumination=HalfBoard(outer_na=0.1))
+
+
+def test_a_small_region_is_judged_on_few_pixels_and_a_tiny_one_is_not_trusted():
+    frames = cells(HALVES, SHAPE).frames
+    unrelated = np.stack([np.rot90(frame, n) for n, frame in enumerate(frames)])
+    assert not reconstruct(stack_of(frames, HALVES), calibrate=False, threads=1).record.warnings
+    with pytest.warns(UserWarning, match="Distrust the result everywhere"):
+        reconstruct(stack_of(unrelated, HALVES), calibrate=False, threads=1)
     with pytest.warns(UserWarning, match="could not be checked"):
-        reconstruct(stack_of(cells().frames), region=(0, 0, 16, 16), **QUICK)
+        reconstruct(stack_of(frames, HALVES), region=(0, 0, 16, 16), calibrate=False, threads=1)
 
 
 def test_detail_beyond_the_stated_cutoff_leaves_no_verdict_and_is_not_trusted():
-    halves = SETUP.replace(illumination=HalfBoard(outer_na=0.1))
-    frames = cells(halves, (128, 128)).frames
+    frames = cells(HALVES, (128, 128)).frames
     with pytest.warns(UserWarning, match="could not be checked.*pixel size"):
-        reconstruct(stack_of(frames, halves.with_microscope(magnification=16)), calibrate=False, threads=1)
+        reconstruct(stack_of(frames, HALVES.with_microscope(magnification=16)), calibrate=False, threads=1)
 
 
 def test_slices_keep_the_warnings_of_the_picture_in_focus(monkeypatch):

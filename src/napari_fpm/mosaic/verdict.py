@@ -17,7 +17,8 @@ from napari_fpm.inverse.objective import Objective
 DENSE, SPARSE, CODED = (0.025, 6), (0.01, 1), (0.012, 3)
 JUDGES = 48  # innermost frames; those beyond hold little but noise
 SMOOTH_PX = 16  # shading and stray light vary over more than this, and hardly harm the result
-FEWEST_PIXELS = 500  # held out in all; fewer lie too near a small region's rim to judge by
+# Held out in all. Few may lie too near a small region's rim, so they judge only where nothing better can.
+ENOUGH_PIXELS, FEWEST_PIXELS = 500, 100
 ABOVE_NOISE = 2.5  # a frame that varies by less than this times the noise has nothing to predict
 
 
@@ -64,7 +65,9 @@ def unexplained(fitted: Objective, estimate: Estimate, judges: Judges) -> tuple[
     bright = physics.illumination.by_frame(physics.bright) > 0
     # Weighted by contrast, so that neither the strongest frame nor the many faint ones decide alone.
     weights = torch.stack([(telling & group) * detail.sqrt() for group in (bright, ~bright)], 1)
-    weights = weights * ((weights > 0).float() @ held.sum((2, 3))[..., None] >= FEWEST_PIXELS)
+    pixels = (weights > 0).float() @ held.sum((2, 3))[..., None]
+    needed = torch.where(pixels.amax(1, keepdim=True) >= ENOUGH_PIXELS, ENOUGH_PIXELS, FEWEST_PIXELS)
+    weights = weights.where(pixels >= needed, 0)
     weights = weights / weights.sum(2, keepdim=True)
     return (weights * share[:, None]).sum(2), (weights * detail[:, None]).sum(2)
 
