@@ -22,16 +22,14 @@ from napari_fpm.measuring.label_files import open_labels
 from napari_fpm.measuring.labels import LabelReader, label_blocks, label_reader, leading_axes
 from napari_fpm.measuring.masks import MASK, numbered
 from napari_fpm.measuring.planes import in_focus, measured_planes
-from napari_fpm.measuring.report import save_cells, summary
 from napari_fpm.measuring.segment import find
 from napari_fpm.measuring.shapes import Shapes, shapes_of
 from napari_fpm.model.analysis import Analysis
 from napari_fpm.model.measurement import INCREMENT_UM3_PER_PG, Cells, Mark, MeasureSettings, RowFilter
 from napari_fpm.model.result import Layout, Plane, Result
 from napari_fpm.progress import Progress, report
-from napari_fpm.quality.caveats import caveats as record_caveats
+from napari_fpm.quality.caveats import caveats
 
-__all__ = ["INCREMENT_UM3_PER_PG", "Cells", "analyse", "measure", "measure_cells", "save_cells", "summary"]
 PLACES = {"t": "time", "z": "defocus_um"}
 FIGURES = (
     *("label", "y_um", "x_um", "area_um2", "mean_opd_nm", "peak_opd_nm", "dry_mass_pg"),
@@ -98,7 +96,7 @@ def analyse(result: Result, labels: Any = None, settings: MeasureSettings | None
 def analysis_of(result: Result, labels: Any, settings: MeasureSettings) -> tuple[Analysis, list[str]]:
     """The analysis, and the warnings that go with it. An earlier analysis as `labels` keeps its outlines' history."""
     figures = settings.increment_um3_per_pg, settings.colour, settings.weigh_stained
-    finding, cautions = None, caveats(result)
+    finding, cautions = None, list(caveats(result.record))
     check_settings(result, settings)
     if isinstance(labels, Analysis):
         cells = measure_cells(result, label_reader(labels.labels, result.layout), *figures)
@@ -111,10 +109,6 @@ def analysis_of(result: Result, labels: Any, settings: MeasureSettings) -> tuple
             cautions.append(MASK)
     cells = measure_cells(result, label_reader(labels, result.layout), *figures)
     return Analysis(labels, cells, settings, finding), cautions
-
-
-def caveats(result: Result) -> list[str]:
-    return list(record_caveats(result.record))
 
 
 def check_settings(result: Result, settings: MeasureSettings) -> None:
