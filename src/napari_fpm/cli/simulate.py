@@ -17,7 +17,7 @@ def simulate(
     preset: Annotated[
         str | None, typer.Option(help="Instead of a setup: bench (default), dpc, cdip-lo, dmftn.")
     ] = None,
-    target: Annotated[str | None, typer.Option(help="A built-in sample: tissue (default), bars or thick.")] = None,
+    target: Annotated[str | None, typer.Option(help="Built in: tissue (default), cells, bars or thick.")] = None,
     intensity: Annotated[Path | None, typer.Option(help="A picture to use as the sample's intensity.")] = None,
     phase: Annotated[Path | None, typer.Option(help="A picture to use as the sample's phase.")] = None,
     darkest: Annotated[float, typer.Option(help="Share of the light that passes a picture's darkest pixel.")] = 0.1,
