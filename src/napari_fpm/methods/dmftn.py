@@ -57,7 +57,7 @@ def _within_the_noise(objective: Objective, before: Estimate, after: Estimate) -
         if not too_much.any():
             break
         share = torch.where(too_much, allowed / growth, 1).sqrt()[:, None, None]
-        after = objective.checked(replace(after, spectrum=before.spectrum.lerp(after.spectrum, share + 0j)))
+        after = objective.checked(replace(after, spectrum=before.spectrum + share * (after.spectrum - before.spectrum)))
     return after
 
 
