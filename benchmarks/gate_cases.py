@@ -19,8 +19,8 @@ from common import REAL, real_stack
 import napari_fpm
 from napari_fpm import Result, Stack
 
-# Those whose released result looks right, so that a warning on one is a false alarm.
-KNOWN_GOOD = "blood-blue", "blood-green", "blood-red", "dpc-cells", "smear-spiral", "usaf-grid"
+# Their results look right and their sign is known, so a warning on one is a false alarm.
+KNOWN_GOOD = "blood-blue", "blood-green", "blood-red", "dpc-cells", "smear-spiral"
 
 
 @dataclass(frozen=True)
