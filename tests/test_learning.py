@@ -189,7 +189,7 @@ def test_muon_keeps_to_float32_where_bfloat16_would_be_emulated(tmp_path, monkey
     monkeypatch.setattr(networks, "has_bfloat16", lambda device: False)
     trainer = _Trainer(TrainingJob("cdip", tmp_path / "own.safetensors", device="cpu"))
     with Watching():
-        trainer._update(1e-3)
+        trainer.optimizer.update(1e-3)
     assert products == {torch.float32}
 
 

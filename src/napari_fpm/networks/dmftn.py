@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from napari_fpm.networks.imports import safely_imported
-from napari_fpm.networks.unet import UNet
+from napari_fpm.networks.unet import Corrector
 from napari_fpm.networks.weight_files import Size
 
 BRANCHES = {"resnet": "resnet50.a1_in1k", "xception": "xception41.tf_in1k", "densenet": "densenet121.ra_in1k"}
@@ -23,7 +23,7 @@ def _branch(name: str, pretrained: bool = False) -> nn.Module:
     return safely_imported("timm").create_model(BRANCHES[name], pretrained, features_only=True, out_indices=(2,))
 
 
-class FusionNet(UNet):
+class FusionNet(Corrector):
     """The classifiers throw fine detail away, so their fused features join a U-Net that carries it past them."""
 
     def __init__(self, size: Size) -> None:

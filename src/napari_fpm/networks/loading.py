@@ -2,7 +2,8 @@
 
 import re
 import threading
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor, nn
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.files import atomically
 from napari_fpm.networks.dmftn import FusionNet
-from napari_fpm.networks.unet import UNet
+from napari_fpm.networks.unet import Corrector
 from napari_fpm.networks.view import FEATURES, View
 from napari_fpm.networks.weight_files import CARD_KEY, Card, Family, Size, read_card, weights_path
 
@@ -20,9 +21,13 @@ _SEEDING = threading.Lock()
 
 
 def new_network(family: Family, size: Size, seed: int = 0) -> nn.Module:
+    return seeded(partial(Corrector if family == "cdip" else FusionNet, size), seed)
+
+
+def seeded(make: Callable[[], nn.Module], seed: int = 0) -> nn.Module:
     with _SEEDING, torch.random.fork_rng([]):  # other plugins share torch's generator
         torch.default_generator.manual_seed(seed)
-        network = UNet(size) if family == "cdip" else FusionNet(size)
+        network = make()
     return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 

@@ -1,4 +1,4 @@
-"""cDIP's network, which is also DMFTN's path for fine detail: correction = U-Net(features of an estimate, frames).
+"""The U-Net of all three networks, and cDIP's: correction = U-Net(features of an estimate, frames).
 
 Ronneberger, Fischer and Brox, MICCAI 2015, with residual blocks and pixel shuffles. methods/cdip.py names cDIP's paper.
 """
@@ -26,41 +26,50 @@ class Block(nn.Module):
 
 
 class UNet(nn.Module):
-    def __init__(self, size: Size, with_frames: bool = True) -> None:
+    def __init__(self, size: Size, inputs: int, outputs: int, with_frames: bool = False) -> None:
         super().__init__()
         widths, pairs = size.widths, list(pairwise(size.widths))
 
         def blocks(level: int) -> nn.Sequential:
             return nn.Sequential(*(Block(widths[level]) for _ in range(size.depths[level])))
 
-        self.field = nn.Conv2d(FEATURES, widths[0], 4, 2, 1)
+        self.field = nn.Conv2d(inputs, widths[0], 4, 2, 1)
         self.frames = nn.Conv2d(len(sparse_rings()), widths[1], 3, padding=1) if with_frames else None
         self.encoders, self.decoders = (nn.ModuleList(map(blocks, range(len(pairs)))) for _ in range(2))
         self.downs = nn.ModuleList(nn.Conv2d(narrow, wide, 2, 2) for narrow, wide in pairs)
         self.bottom = blocks(-1)
         self.ups = nn.ModuleList(_doubling(wide, narrow, 1) for narrow, wide in pairs)
-        self.head = _doubling(widths[0], CORRECTIONS + 1, 3)
+        self.head = _doubling(widths[0], outputs, 3)
         for parameter in self.head.parameters():  # so that an untrained network changes nothing
             nn.init.zeros_(parameter)
-        nn.init.constant_(self.get_parameter("head.0.bias")[4 * CORRECTIONS :], -10)
 
-    def forward(self, features: Tensor, slots: Tensor) -> Tensor:
+    def forward(self, features: Tensor, slots: Tensor | None = None) -> Tensor:
         features = features.contiguous(memory_format=torch.channels_last)
         x, skips = self.field(features), []
         for level, (encoder, down) in enumerate(zip(self.encoders, self.downs, strict=True)):
-            if level == 1 and self.frames:
+            if level == 1 and self.frames and slots is not None:
                 x = x + self.frames(slots.contiguous(memory_format=torch.channels_last))
             skips.append(encoder(x))
             x = down(skips[-1])
         x = self.bottom(self.enriched(x, features))
         for up, decoder in zip(reversed(self.ups), reversed(self.decoders), strict=True):
             x = decoder(skips.pop() + up(x))
-        # Corrections span orders of magnitude, so the last channel sets their size. It starts small.
-        corrections, gain = self.head(x).float().split(CORRECTIONS, 1)
-        return corrections * (2 * (0.3 * gain).sigmoid())
+        return self.head(x).float()
 
     def enriched(self, coarsest: Tensor, features: Tensor) -> Tensor:
         return coarsest
+
+
+class Corrector(UNet):
+    """Corrections span orders of magnitude, so one more channel sets their size. It starts small."""
+
+    def __init__(self, size: Size, with_frames: bool = True) -> None:
+        super().__init__(size, FEATURES, CORRECTIONS + 1, with_frames)
+        nn.init.constant_(self.get_parameter("head.0.bias")[4 * CORRECTIONS :], -10)
+
+    def forward(self, features: Tensor, slots: Tensor | None = None) -> Tensor:
+        corrections, gain = super().forward(features, slots).split(CORRECTIONS, 1)
+        return corrections * (2 * (0.3 * gain).sigmoid())
 
 
 def _doubling(wide: int, narrow: int, kernel: int) -> nn.Sequential:

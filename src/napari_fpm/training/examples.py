@@ -50,7 +50,7 @@ class Pool:
         return min(self.added, self.capacity)
 
     def add(self, examples: Examples) -> None:
-        count = min(len(examples["target"]), self.capacity)
+        count = min(len(next(iter(examples.values()))), self.capacity)
         places = (self.added + torch.arange(count, device=self.device)) % self.capacity
         for name, part in examples.items():
             if name not in self._kept:

@@ -4,7 +4,6 @@ import hashlib
 import math
 import time
 from collections.abc import Generator
-from contextlib import nullcontext
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -14,7 +13,6 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import nn
-from torch.overrides import TorchFunctionMode
 
 from napari_fpm.core.engine import default_threads, torch_threads
 from napari_fpm.core.errors import FpmError
@@ -24,15 +22,15 @@ from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import SOFTWARE
 from napari_fpm.networks import loading
 from napari_fpm.networks.dmftn import FusionNet
-from napari_fpm.networks.imports import safely_imported
 from napari_fpm.networks.weight_files import SIZES, Card, read_card, weights_path
 from napari_fpm.progress import Cancelled, Note, Progress, check_cancelled, report, watch
 from napari_fpm.training.examples import Examples, Pool, flipped, joined
 from napari_fpm.training.job import Trained, TrainingJob
+from napari_fpm.training.optimizer import Optimizer
 from napari_fpm.training.specimens import Specimens, read_pictures
 from napari_fpm.training.tasks import CdipTask, DmftnTask
 
-RATE, FINE_TUNING_RATE, WARM_UP_STEPS = 1.5e-3, 5e-5, 100
+RATE, FINE_TUNING_RATE = 1.5e-3, 5e-5
 REAL_SHARE = 0.25
 VALIDATION_SCENES, VALIDATION_PASSES = 6, 3
 VALIDATION_SHARE = 0.03  # of the pictures, set aside
@@ -67,17 +65,6 @@ def _sizes(device: torch.device) -> tuple[int, int, int]:
     return 16 * share, 2000 * share, 32 * share
 
 
-def _as_matrix(kernel: Any) -> torch.Tensor:
-    return kernel.movedim(1, -1).view(len(kernel), -1)
-
-
-class _WithoutBfloat16(TorchFunctionMode):
-    """torch's Muon always casts to bfloat16, which a CPU that lacks it emulates slowly. Acts on this thread alone."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return args[0].clone() if func is torch.Tensor.bfloat16 else func(*args, **(kwargs or {}))
-
-
 class _Trainer:
     """Holds the device for one step at a time, so that a reconstruction can run meanwhile."""
 
@@ -95,13 +82,7 @@ class _Trainer:
         self.fingerprint = hashlib.sha256(
             repr((settings, [s.frames.name for s in job.real_stacks])).encode()
         ).hexdigest()
-        named = dict(self.network.named_parameters())
-        inner = [name for name in named if named[name].ndim == 4 and not name.startswith(("head", "branches", "fuse"))]
-        self.kernels, optim = [named.pop(name) for name in inner], safely_imported("torch.optim")
-        # Muon takes matrices. These share the kernels' memory, whose channels come last.
-        matrices = [_as_matrix(kernel.detach()) for kernel in self.kernels]
-        self.muon = optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw")
-        self.adam = optim.Adam(named.values(), betas=(0.9, 0.99), eps=1e-12)
+        self.optimizer = Optimizer(self.network)
         if job.checkpoint.exists():
             self._resume()
 
@@ -136,19 +117,15 @@ class _Trainer:
         )
         return network.to(self.device), card
 
-    def _moments(self) -> dict[str, torch.Tensor]:
-        states = enumerate([*self.adam.state.values(), *self.muon.state.values()])
-        return {f"adam.{n}.{name}": moment for n, state in states for name, moment in state.items()}
-
     def _resume(self) -> None:
         path = self.job.checkpoint
         card = read_card(path, self.job.family)
         with safe_open(path, "pt") as file:
             same = file.metadata().get("fingerprint") == self.fingerprint
         if same:
-            self._update(0.0)  # makes the optimizers' state, to be filled
+            self.optimizer.update(0.0)  # makes the optimizers' state, to be filled
             stored = load_file(path)
-            for name, tensor in (self.network.state_dict() | self._moments()).items():
+            for name, tensor in (self.network.state_dict() | self.optimizer.moments()).items():
                 tensor.copy_(stored[name])
             self.card = card
             report(Note(f"Continuing from step {card.steps}."))
@@ -159,7 +136,7 @@ class _Trainer:
             )
 
     def _save_checkpoint(self) -> None:
-        tensors = self.network.state_dict() | self._moments()
+        tensors = self.network.state_dict() | self.optimizer.moments()
         with exclusive(self.device):
             loading.save_tensors(self.job.checkpoint, tensors, self.card, fingerprint=self.fingerprint)
 
@@ -236,22 +213,9 @@ class _Trainer:
             batch = flipped(batch, axis) if rng.integers(2) else batch
         with torch.enable_grad():
             loss = self.task.losses(self.network.train(), batch).mean()
-            self.network.zero_grad(set_to_none=True)
-            loss.backward()
-        if nn.utils.clip_grad_norm_(self.network.parameters(), 1).isfinite():
             rate = self.job.rate or (RATE if self.job.from_scratch else FINE_TUNING_RATE)
-            self._update(rate * min((self.card.steps + 1) / WARM_UP_STEPS, 1, 1.5 * (1 - self.done) + 0.005))
+            self.optimizer.descend(loss, rate, self.card.steps, self.done)
         return math.exp(loss.item())
-
-    def _update(self, rate: float) -> None:
-        for parameter in self.network.parameters():
-            parameter.grad = torch.zeros_like(parameter) if parameter.grad is None else parameter.grad
-        for matrix, kernel in zip(self.muon.param_groups[0]["params"], self.kernels, strict=True):
-            matrix.grad = _as_matrix(kernel.grad)
-        for optimizer, share in (self.muon, 1), (self.adam, 0.5):
-            optimizer.param_groups[0]["lr"] = share * rate
-            with nullcontext() if loading.has_bfloat16(self.device) else _WithoutBfloat16():
-                optimizer.step()
 
     @torch.no_grad()
     def _validate(self, exam: list[Examples]) -> float:

@@ -27,7 +27,7 @@ TILE_PX, MOST_TILES = 160, 12
 def real_examples(stack: Stack, most: int, rng: np.random.Generator) -> Iterator[Examples]:
     field, engine = Region(0, 0, *stack.frames.shape[1:]), Engine(torch.get_num_threads())
     count = int(np.clip(field.height * field.width // TILE_PX**2, 1, MOST_TILES))
-    with TemporaryDirectory(prefix="napari-fpm-") as folder:
+    with TemporaryDirectory(prefix="napari-fpm-", ignore_cleanup_errors=True) as folder:
         decoded = decode(stack, require_setup(stack), field, Path(folder), engine)
         found = calibrate(decoded, require_setup(stack), engine)
         for _ in range(count):

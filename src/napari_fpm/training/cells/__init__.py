@@ -1,0 +1,1 @@
+"""Specimens with an outline for each cell, to train on: drawn ones, and maps of real cells."""

@@ -1,0 +1,1 @@
+"""Training the cell finder's network. `scripts/train_finder.py` runs it."""

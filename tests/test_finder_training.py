@@ -1,0 +1,67 @@
+"""The drawings that the finder learns from, and its training."""
+
+import numpy as np
+import pytest
+import torch
+from skimage import measure
+
+from napari_fpm import FpmError
+from napari_fpm.networks.finder import maps_of, new_finder
+from napari_fpm.training.cells import living, stained
+from napari_fpm.training.cells.real import RealCells
+from napari_fpm.training.examples import joined
+from napari_fpm.training.finder.loop import losses, train
+from napari_fpm.training.finder.views import as_tensors, views_of
+
+KINDS = living.culture, living.particles, stained.smear, stained.section, stained.whole_cells
+
+
+def views(seed=0):
+    rng = np.random.default_rng(seed)
+    return views_of(joined([as_tensors(draw(rng, 16)) for draw in KINDS]), torch.Generator().manual_seed(seed))
+
+
+@pytest.mark.parametrize("draw", KINDS)
+@pytest.mark.parametrize("radius", [14, 90])
+def test_each_drawn_cell_is_in_one_piece_and_shows(draw, radius):
+    phase, absorbance, labels = draw(np.random.default_rng(radius), radius)
+    assert measure.label(labels, connectivity=1).max() == len(np.unique(labels[labels > 0])) > 0
+    signal = absorbance if draw.__module__ == stained.__name__ else phase
+    assert np.isfinite([phase, absorbance]).all()
+    assert signal[labels > 0].mean() > 1.2 * signal[labels == 0].mean()
+
+
+def test_every_pixel_of_a_cell_points_to_one_place_inside_it():
+    shown = views()
+    for labels, offset in zip(shown.labels.numpy(), shown.offset.numpy(), strict=True):
+        ends = np.indices(labels.shape) + offset
+        for label in np.unique(labels[labels > 0]):
+            own = labels == label
+            assert np.ptp(ends[:, own], axis=1).max() < 1e-3
+            assert np.hypot(*offset[:, own]).min() < 1.5
+    assert (shown.labels > 0).any()
+
+
+def test_maps_of_real_cells_keep_their_outlines_when_bent(tmp_path):
+    labels = np.kron(np.arange(1, 26).reshape(5, 5), np.pad(np.ones((30, 30), int), 25))
+    np.savez(tmp_path / "map.npz", pg_per_um2=(labels > 0) * 1.0 + 0.3, labels=labels)
+    phase, _, bent = RealCells([tmp_path / "map.npz"])(np.random.default_rng(0), 17)
+    assert np.median(phase[bent > 0]) > 0.5
+    assert np.median(abs(phase[bent == 0])) < 0.01
+    np.savez(tmp_path / "other.npz", labels=labels)
+    with pytest.raises(FpmError, match="pg_per_um2"):
+        RealCells([tmp_path / "other.npz"])
+
+
+def test_a_few_steps_lower_the_loss_on_other_drawings():
+    network, shown = new_finder(), views()
+
+    @torch.no_grad()
+    def loss():
+        return losses(maps_of(network, shown.phase, shown.absorbance, shown.known), shown).sum()
+
+    before = loss()
+    for step, _ in enumerate(train(network, None, minutes=10, rate=0.01, batch=2, workers=0, seed=0)):
+        if step == 5:
+            break
+    assert loss() < 0.97 * before
