@@ -4,15 +4,16 @@ from typing import Literal
 
 from napari_fpm.model.setup import Model
 
-SIGNALS = {"opd": "optical path", "absorbance": "absorbance"}
+SIGNALS = {"opd": "optical path", "absorbance": "absorbance", "both": "optical path and the absorbance"}
 
 
 class Finding(Model):
-    by: Literal["opd", "absorbance"]
+    by: Literal["opd", "absorbance", "both"]
     threshold: float | None  # in nm or as absorbance; None where the network drew the outlines
     diameter_um: float  # of a typical cell
     least_area_um2: float
     dropped: int  # objects under that area
+    unsure: int = 0  # larger objects that the network did not take for cells
 
     @property
     def summary(self) -> str:
@@ -21,4 +22,6 @@ class Finding(Model):
         text = f"Found by {how}{unit} on the {SIGNALS[self.by]}, for cells about {self.diameter_um:.3g} µm wide."
         if self.dropped:
             text += f" Left out as too small, under {self.least_area_um2:.3g} µm²: {self.dropped}."
+        if self.unsure:
+            text += f" Left out as too faint or unlike a cell: {self.unsure}."
         return text
