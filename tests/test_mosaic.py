@@ -253,7 +253,8 @@ def test_tiles_come_nearest_the_view_first_and_frames_are_decoded_once(job):
     distances = [np.hypot(*(np.divide(place.center, 3) - (200, 350))) for place in places]
     assert len(places) == 6
     assert distances == sorted(distances)
-    assert sum(reads) == 25 + first_look.FRAMES  # the first look reads its part before any frame is decoded
+    # The first look reads its part before any frame is decoded, and the record's digest reads parts of two frames.
+    assert sum(reads) == 25 + first_look.FRAMES + 2
 
 
 def test_frames_stored_last_are_decoded_band_by_band(stack, whole, fast):
