@@ -1,10 +1,10 @@
-import shlex
 import sys
 from dataclasses import replace
 
 import numpy as np
 import pytest
 import tifffile
+from shell_words import words_of
 from typer.testing import CliRunner
 
 from napari_fpm import FpmError, open_stack, save_setup, stack_from_array
@@ -40,7 +40,7 @@ def job_of(monkeypatch):
             raise FpmError("Caught.")
 
         monkeypatch.setattr(reconstruct, "run_and_report", catch)
-        outcome = CliRunner().invoke(app, shlex.split(command)[1:])
+        outcome = CliRunner().invoke(app, words_of(command)[1:])
         assert jobs, outcome.output
         return jobs[0]
 

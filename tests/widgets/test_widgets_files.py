@@ -1,11 +1,10 @@
 """Setups of several colours, and frames without a header."""
 
-import shlex
-
 import numpy as np
 import pytest
 import tifffile
 from qtpy.QtWidgets import QApplication, QDialog, QDialogButtonBox
+from shell_words import words_of
 from widget_helpers import SETUP
 
 from napari_fpm import load_setup, save_setup
@@ -39,7 +38,7 @@ def copied_command(ui):
     QApplication.clipboard().clear()
     button.click()
     ui.wait(lambda: not button.task.busy)
-    return shlex.split(QApplication.clipboard().text())
+    return words_of(QApplication.clipboard().text())
 
 
 def test_every_way_of_saving_a_colour_setup_writes_all_colours(ui, tmp_path, frames, saved):
