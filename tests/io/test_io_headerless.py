@@ -53,7 +53,7 @@ def test_the_square_reading_is_offered_and_can_be_accepted_or_typed(tmp_path, dt
     asked = question(fill(tmp_path, frames, ""))
     assert asked.offer == RawFormat((10, 10), dtype)
     assert_frames(accepted := open_stack(tmp_path, raw_format=asked.offer), frames)
-    lines = re.search(r"lines (.*) and (.*) under (\S+)", str(asked)).expand(r"\3\n\1\n\2")
+    lines = re.search(r"set (.*) and (.*) under (\S+)", str(asked)).expand(r"\3\n\1\n\2")
     write_toml(tmp_path, TOML + lines)
     assert open_stack(tmp_path).setup == accepted.setup
     save_setup(accepted.setup, tmp_path / "fpm.toml", overwrite=True)

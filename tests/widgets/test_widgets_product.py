@@ -15,6 +15,7 @@ from safetensors.numpy import save_file
 from widget_helpers import SETUP
 
 from napari_fpm import load_setup, stack_from_array
+from napari_fpm.core.remedies import Message, SetOption
 from napari_fpm.networks.weight_files import CARD_KEY, SIZES, Card, read_card
 from napari_fpm.progress import Note, Progress
 from napari_fpm.samples import load_sample
@@ -29,7 +30,6 @@ from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.train.state import training
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.model_form import ModelForm
-from napari_fpm.widgets.wording import without_flags
 
 WITHOUT_UNIT = {
     "objective_na",
@@ -193,7 +193,7 @@ def test_one_click_continues_a_learned_result_and_notes_stay_in_sight(ready, mon
 
     def pretend(job, calibrate_only):
         jobs.append(job)
-        yield Note("Chose dmftn (--method epie is quicker).")
+        yield Note(Message("Chose dmftn.", SetOption("To be quicker", "method", "epie")))
         yield replace(plain, record=plain.record.replace(method=job.method, options=job.options))
 
     monkeypatch.setattr(reconstruction, "pipeline_events", pretend)
@@ -202,18 +202,13 @@ def test_one_click_continues_a_learned_result_and_notes_stay_in_sight(ready, mon
     save_file({}, weights, {CARD_KEY: card.model_dump_json()})
     ui.widget.use_weights("dmftn", weights)
     ui.run()
-    assert ui.widget.run_bar.notes.label.text() == "Chose dmftn."
+    assert ui.widget.run_bar.notes.label.text() == "Chose dmftn. To be quicker, set Method to epie on the Method tab."
     assert "with dmftn" in ui.outcome
     assert not ui.widget.run_bar.further.isHidden()
     ui.press(ui.widget.run_bar.further)
     assert (jobs[-1].method, jobs[-1].threads) == ("gradient", 1)
     assert jobs[-1].options == {"start": "dmftn", "weights": str(weights)}
     assert jobs[-1].calibrations == plain.record.calibrations
-
-
-def test_flags_become_words():
-    assert without_flags("Or turn calibration off (--no-calibrate).") == "Or untick Calibrate on the Method tab."
-    assert without_flags("Choose another name, or ask to overwrite it (--overwrite).") == "Choose another name."
 
 
 def test_ten_runs_leak_neither_results_nor_threads(ready):

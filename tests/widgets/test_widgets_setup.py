@@ -47,7 +47,12 @@ def test_only_what_the_files_lack_is_asked_for(ui, stack_file):
     [
         ("wavelength_um", "525", "looks like nm"),
         ("pitch_mm", "four", "Pitch (mm) is 'four'"),
-        ("rows", "6", "25 frames"),
+        (
+            "rows",
+            "6",
+            "25 frames, but its setup has 30 LEDs. If no frame is missing or extra, check the board on the Setup",
+        ),
+        ("objective_na", "1.2", "Objective NA = 1.2 needs a Medium index above it"),
     ],
 )
 def test_a_wrong_value_is_explained_and_can_be_put_right(ui, stack_file, key, text, message):

@@ -9,6 +9,8 @@ from fpm_helpers import result_of
 from widget_helpers import SETUP
 
 from napari_fpm import open_result, pipeline
+from napari_fpm.core.errors import OVERWRITE
+from napari_fpm.core.remedies import EditSetup, Key, Message, SetKeys, SetOption
 from napari_fpm.model.events import Planned
 from napari_fpm.progress import Progress
 from napari_fpm.widgets.state.boards import suggested_grid
@@ -34,10 +36,18 @@ def test_the_number_of_frames_suggests_a_grid(frames, typed, board):
     assert (found and (found["rows"], found["columns"], found["disc_diameter_leds"])) == board
 
 
-def test_messages_name_fields_unless_they_are_about_a_file():
-    assert for_the_window("Set illumination.rotation_deg or pitch_mm.") == "Set Rotation (°) or Pitch (mm)."
-    for text in "fpm.toml lacks microscope.wavelength_um.", "Cannot read /data/dark_file or height_mm.tif.":
-        assert for_the_window(text) == text
+@pytest.mark.parametrize(
+    ("remedy", "words"),
+    [
+        (SetOption("To go on", "calibrate", False), " To go on, untick Calibrate on the Method tab."),
+        (SetKeys("If so", {"illumination.rotation_deg": 180}), " If so, set Rotation (°) to 180 on the Setup tab."),
+        (EditSetup("Check the board", "illumination"), " Check the board on the Setup tab."),
+        (OVERWRITE, ""),
+    ],
+)
+def test_the_window_words_remedies_for_itself_and_leaves_names_alone(remedy, words):
+    name = "my height_mm (--old).tif"
+    assert for_the_window(Message(name, " lacks ", Key("pitch_mm"), ".", remedy)) == f"{name} lacks Pitch (mm).{words}"
 
 
 def test_the_form_takes_a_suggested_grid_and_what_calibration_found(ready):

@@ -8,6 +8,7 @@ import numpy as np
 from napari_fpm.calibration.pose import Move, moved, sines, tangents
 from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import SetOption
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import GridBoard, Setup
 
@@ -32,8 +33,8 @@ def plausible_orders(survey: Survey, stated: Setup, point_um: np.ndarray) -> lis
     if stated.frame_count >= FEWEST_FRAMES and best > 1 + 0.45 * survey.lit.sum():
         raise FpmError(
             "The brightest frames do not come from neighbouring LEDs, in any usual order of the board. They are "
-            "probably shuffled: check the file names and the LED table. To reconstruct with the setup as it stands, "
-            "turn calibration off (--no-calibrate)."
+            "probably shuffled: check the file names and the LED table.",
+            SetOption("To reconstruct with the setup as it stands", "calibrate", False),
         )
     plausible = [order for order in fitted if order.misplaced <= best + AS_GOOD]
     return plausible if survey.lit.sum() > 3 else plausible[:1]  # any order can centre one or two bright frames

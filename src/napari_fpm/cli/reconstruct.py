@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from napari_fpm.cli import arguments
-from napari_fpm.cli.console import console, follow, warn
+from napari_fpm.cli.console import console, follow, warn, worded
 from napari_fpm.core.errors import FpmError, unexpected
 from napari_fpm.methods import METHODS
 
@@ -113,7 +113,7 @@ def _finished(job: "Job") -> "Result | None":
 
 def run_and_report(job: "Job") -> "Result":
     for note in dict.fromkeys(note for stack in job.stacks for note in stack.notes):
-        console.print(note)
+        console.print(worded(note))
     job.check()  # before the seconds that torch takes to load
     from napari_fpm import pipeline
 

@@ -78,7 +78,7 @@ def line_up(
         try:
             entries.insert(0, bright_field_entry([stack, *other_colours], shared, results[0]))
         except FpmError as error:
-            failures.append(str(error))
+            failures.append(error.message)
     return Lineup(tuple(entries), shared, stack, tuple(failures))
 
 

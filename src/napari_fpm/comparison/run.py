@@ -8,6 +8,7 @@ from typing import Any
 from napari_fpm.comparison.entries import Entry, result_entry
 from napari_fpm.comparison.lineup import Lineup, line_up, shared_region
 from napari_fpm.core.errors import FpmError, unexpected
+from napari_fpm.core.remedies import Message
 from napari_fpm.job import Job
 from napari_fpm.model.events import Calibrated
 from napari_fpm.progress import Cancelled, Progress, report
@@ -41,7 +42,7 @@ def run_methods(job: Job, methods: Sequence[str], existing: Sequence[Entry] = ()
             result = outcome(replace(job, method=method, calibrations=tuple(calibrations)), label)
             entries.append(result_entry(method, result))
         except FpmError as error:
-            failures.append(f"{method} failed. {error}")
+            failures.append(Message(f"{method} failed. ", error.message))
     return line_up(entries, job.stacks[0], truth, job.area, failures)
 
 

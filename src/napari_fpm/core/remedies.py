@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from string import Formatter
 from typing import Self
 
 
@@ -28,6 +29,7 @@ class SetKeys:
 
     purpose: str
     values: Mapping[str, object]  # None for a value that only the user knows
+    section: str = ""  # of them all, if their names leave it out
 
 
 @dataclass(frozen=True)
@@ -65,11 +67,11 @@ class Wording:
             case SetOption(purpose, name, value):
                 action = self.option(name, value)
                 return f"{purpose}, {action}." if action else ""
-            case SetKeys(purpose, values):
+            case SetKeys(purpose, values, section):
                 settings = (
                     self.key(key) if value is None else self.setting(key, value) for key, value in values.items()
                 )
-                return f"{purpose}, set {' and '.join(settings)} {self.place('')}."
+                return f"{purpose}, set {' and '.join(settings)} {self.place(section)}."
             case EditSetup(action, section):
                 return f"{action} {self.place(section)}."
 
@@ -114,3 +116,16 @@ def joined(separator: str, *parts: Part) -> Message:
     """As `separator.join`, but the parts stay data."""
     between = [piece for part in parts for piece in (separator, part)]
     return Message(*between[1:])
+
+
+def with_keys(template: str) -> Message:
+    """A fixed text in which each {name} is a Key. Text from a user goes beside it, and never into it."""
+    parts: list[Part] = []
+    for text, name, _, _ in Formatter().parse(template):
+        parts += [text, Key(name)] if name else [text]
+    return Message(*parts)
+
+
+def message_of(error: Exception) -> str:
+    """With its parts, if it was raised with a Message."""
+    return error.args[0] if error.args and isinstance(error.args[0], Message) else str(error)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from math import isclose
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import EditSetup, Message, SetKeys
 from napari_fpm.io.source import Known
 from napari_fpm.model.stack import COLOURS, Colour, Stack
 
@@ -38,8 +39,10 @@ def wavelength_doubts(used: Known, recorded: Known, name: str, channel: Colour |
     else:
         return []
     return [
-        f"The setup's wavelength of {used_um:g} µm is used, but {evidence}. If the setup is another colour's, "
-        "give each colour its wavelength and focus under [colours]."
+        Message(
+            f"The setup's wavelength of {used_um:g} µm is used, but {evidence}.",
+            EditSetup("If the setup is another colour's, give each colour its wavelength and focus", "colours"),
+        )
     ]
 
 
@@ -53,7 +56,9 @@ def as_colours(stacks: Sequence[Stack]) -> list[Stack]:
     by_wavelength = {_wavelength_um(stack): stack for stack in stacks}
     if len(by_wavelength) < 3:
         listed = ", ".join(f"{stack.name} {_wavelength_um(stack):g} µm" for stack in stacks)
-        raise FpmError(f"The three colours need different wavelengths, not {listed}. Give each its wavelength_um.")
+        raise FpmError(
+            f"The three colours need different wavelengths, not {listed}.", SetKeys("For each", {"wavelength_um": None})
+        )
     longest_first = sorted(by_wavelength, reverse=True)
     return [replace(by_wavelength[um], colour=colour) for um, colour in zip(longest_first, COLOURS, strict=True)]
 
@@ -62,5 +67,7 @@ def _wavelength_um(stack: Stack) -> float:
     if stack.setup:
         return stack.setup.microscope.wavelength_um
     if "wavelength_um" not in stack.known.get("microscope", {}):
-        raise FpmError(f"The colour of {stack.name} is unknown; give microscope.wavelength_um in its fpm.toml.")
+        raise FpmError(
+            f"The colour of {stack.name} is unknown.", SetKeys("For that stack", {"microscope.wavelength_um": None})
+        )
     return float(stack.known["microscope"]["wavelength_um"])

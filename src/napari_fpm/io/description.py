@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import ValidationError
 
+from napari_fpm.core.remedies import Message
 from napari_fpm.io.setup_file import SETUP_NAME, read_with_notes, setup_if_complete, stated_keys
 from napari_fpm.io.setup_keys import LAYOUTS, SECTIONS, TABLE_ROWS, explain, location, mistakes
 from napari_fpm.io.source import Known
@@ -84,10 +85,10 @@ def overlay(from_file: Known, stated: Known) -> Known:
 
 def plausible(from_file: Known) -> tuple[Known, list[str]]:
     """Without the values that cannot be right: a placeholder in a file must not keep it from opening."""
-    kept, notes = {name: dict(section) for name, section in from_file.items()}, []
+    kept, notes = {name: dict(section) for name, section in from_file.items()}, list[str]()
     for problem in mistakes(from_file):
         section, *keys = map(str, location(problem) or ["frames"])
-        notes.append(f"Ignored in the file's metadata: {explain(problem)}.")
+        notes.append(Message("Ignored in the file's metadata: ", explain(problem), "."))
         if keys:
             kept[section].pop(keys[0], None)
         else:

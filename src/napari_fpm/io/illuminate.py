@@ -4,6 +4,8 @@ import json
 from math import isfinite
 from typing import Any
 
+from napari_fpm.core.remedies import with_keys
+
 POSITIONS, ANGLES = "led_position_list_cartesian", "led_position_list_na"
 END_OF_REPLY = "-==-"
 
@@ -24,7 +26,7 @@ def parse_illuminate(text: str, height_mm: float | None = None) -> dict[str, Any
         lift = height_mm - min(rows, key=lambda row: row[0] ** 2 + row[1] ** 2)[2]
         rows = [(x, y, z + lift) for x, y, z in rows]
     if min(z for _, _, z in rows) <= 0:
-        raise ValueError("z is not the LEDs' distance from the sample here; give height_mm in the setup")
+        raise ValueError(with_keys("z is not the LEDs' distance from the sample here; give {height_mm} in the setup"))
     return {"positions_mm": rows}
 
 

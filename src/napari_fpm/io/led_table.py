@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import Message, message_of, with_keys
 from napari_fpm.io.failures import reading
 from napari_fpm.io.illuminate import parse_illuminate
 from napari_fpm.io.limits import read_text
@@ -29,7 +30,7 @@ def read_led_table(path: Path, height_mm: float | None = None) -> dict[str, Any]
     try:
         table = parse(text, height_mm)
     except (ValueError, csv.Error) as error:
-        raise FpmError(f"{path}: {error}.") from error
+        raise FpmError(f"{path}: ", message_of(error), ".") from error
     return table | {"height_mm": height_mm} if "angles_na" in table and height_mm is not None else table
 
 
@@ -43,9 +44,16 @@ def parse_table(text: str, height_mm: float | None = None) -> dict[str, Any]:
         raise ValueError(f"line {start} has the column {repeated[0]} twice; keep one")
     axes = ["na_x", "na_y"] if set(names) >= ANGLES else [name for name in names if name.endswith("_mm")]
     if axes == ["x_mm", "y_mm"] and height_mm is None:
-        raise ValueError(f"line {start} has no z_mm column; add it, or give height_mm in the setup")
+        raise ValueError(
+            Message(f"line {start} has no z_mm column; ", with_keys("add it, or give {height_mm} in the setup"))
+        )
     if "z_mm" in axes and height_mm is not None:
-        raise ValueError(f"line {start} has a z_mm column, which gives the heights; remove height_mm from the setup")
+        raise ValueError(
+            Message(
+                f"line {start} has a z_mm column, which gives the heights; ",
+                with_keys("remove {height_mm} from the setup"),
+            )
+        )
 
     rows: list[tuple[float, ...]] = []
     frames: dict[int, float] = {}

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_fpm.core.remedies import Key, Message, with_keys
 from napari_fpm.io.failures import some
 from napari_fpm.io.setup_keys import missing_keys, mistakes
 from napari_fpm.io.source import Known
@@ -15,13 +16,15 @@ MAX_SIDE = 100  # as GridBoard allows
 
 def board_of(places: np.ndarray) -> tuple[dict[str, Any], np.ndarray, list[str]]:
     """From (LED, xy) in raster order: the grid's keys, the LEDs in pitches from its centre, and notes."""
-    origin, notes = places.min(0), []
+    origin, notes = places.min(0), list[str]()
     stride = int(np.gcd.reduce(places - origin, axis=None))
     cells = (places - origin) // stride
     if cells.max() >= MAX_SIDE:  # The numbers do not count LEDs, and give only their order.
         cells = np.stack([np.unique(axis, return_inverse=True)[1] for axis in places.T], 1)
     elif stride > 1:
-        notes.append(f"The names count in steps of {stride}; pitch_mm is the length of one such step.")
+        notes.append(
+            Message(f"The names count in steps of {stride}; ", Key("pitch_mm"), " is the length of one such step.")
+        )
     columns, rows = (cells.max(0) + 1).tolist()
     steps = cells - cells.max(0) / 2
     keys: dict[str, Any] = {"layout": "grid", "order": "raster", "rows": rows, "columns": columns}
@@ -34,8 +37,11 @@ def board_of(places: np.ndarray) -> tuple[dict[str, Any], np.ndarray, list[str]]
     lit = set(map(tuple, cells.tolist()))
     absent = [origin + np.multiply(stride, (x, y)) for y, x in np.ndindex(rows, columns) if (x, y) not in lit]
     notes.append(
-        f"There is no frame for the LED in column,row {some([f'{x},{y}' for x, y in absent])}. With pitch_mm and "
-        "height_mm in fpm.toml, the other LEDs are listed as a table, centred on the middle of their columns and rows."
+        Message(
+            f"There is no frame for the LED in column,row {some([f'{x},{y}' for x, y in absent])}. ",
+            with_keys("With {pitch_mm} and {height_mm} in the setup's file, the other LEDs are listed as a table, "),
+            "centred on the middle of their columns and rows.",
+        )
     )
     return keys, steps, notes
 

@@ -3,7 +3,7 @@
 from math import isclose
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.core.remedies import Message, Remedy, SetKeys
+from napari_fpm.core.remedies import Key, Message, Remedy, SetKeys
 from napari_fpm.io.setup_keys import location, mistakes
 from napari_fpm.io.source import Known
 from napari_fpm.model.setup import Pair
@@ -39,9 +39,10 @@ def with_sample_pixel(known: Known, pixel_um: Pair | None) -> tuple[Known, list[
         microscope["camera_pixel_um"] = width_um * microscope.setdefault("magnification", 1 if width_um > 0.2 else 10)
     if any(set(KEYS) & set(location(problem)) for problem in mistakes({"microscope": microscope})):
         return known, []
-    note = (
-        f"The file's pixel of {width_um:g} µm on the sample was entered as camera_pixel_um = "
-        f"{microscope['camera_pixel_um']:g} with magnification = {microscope['magnification']:g}."
+    note = Message(
+        f"The file's pixel of {width_um:g} µm on the sample was entered as ",
+        Key("camera_pixel_um"),
+        f" = {microscope['camera_pixel_um']:g} with magnification = {microscope['magnification']:g}.",
     )
     return known | {"microscope": microscope}, [note]
 

@@ -12,6 +12,7 @@ from tomlkit.items import Table
 
 from napari_fpm.core.errors import FpmError, refuse_existing
 from napari_fpm.core.files import atomically, writing_errors
+from napari_fpm.core.remedies import joined
 from napari_fpm.io.failures import reading
 from napari_fpm.io.inputs import refuse_input
 from napari_fpm.io.led_table import read_led_table
@@ -48,7 +49,7 @@ def load_setup(path: str | os.PathLike[str], colour: Colour | None = None) -> Se
     try:
         return parse_setup(mapping, path.parent, colour, origin=str(path))
     except FpmError as error:
-        raise FpmError(" ".join([str(error), *notes])) from error
+        raise FpmError(joined(" ", error.message, *notes)) from error
 
 
 def parse_setup(
@@ -146,7 +147,7 @@ def _check_section(name: str, section: object, keys: set[str] | None, origin: st
 
 
 def _refusal(origin: str, cause: str) -> FpmError:
-    return FpmError(f"{origin}: {cause}{'' if cause.endswith('?') else '.'}")
+    return FpmError(f"{origin}: ", cause, "" if cause.endswith("?") else ".")
 
 
 def _resolve(name: object, folder: Path | None) -> Path:

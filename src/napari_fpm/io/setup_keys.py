@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from napari_fpm.core.remedies import Key, Message, SetKeys, message_of
 from napari_fpm.model.setup import Frames, GridBoard, HalfBoard, LedTable, Microscope, Model, RingBoard, Setup
 
 LAYOUTS: dict[str, type[Model]] = {"grid": GridBoard, "rings": RingBoard, "halves": HalfBoard, "table": LedTable}
@@ -17,6 +18,7 @@ SECTIONS = {
     "frames": set(Frames.model_fields),
 }
 SECTION_OF = {key: section for section, keys in SECTIONS.items() for key in keys}
+TURN_THE_BOARD = SetKeys("If the phase comes out negated", {"illumination.rotation_deg": 180})
 
 
 def missing_keys(known: Mapping[str, Any]) -> list[str]:
@@ -59,23 +61,23 @@ def location(problem: ErrorDetails) -> list[str | int]:
     return [part for part in problem["loc"] if part not in LAYOUTS]
 
 
-def explain(problem: ErrorDetails) -> str:
+def explain(problem: ErrorDetails) -> Message:
     place = location(problem)
-    key = ".".join(part for part in place if isinstance(part, str))
+    key = Key(".".join(part for part in place if isinstance(part, str)))
     entry = next((f", entry {part + 1}" for part in place if isinstance(part, int)), "")
     match problem["type"]:
         case "union_tag_invalid":
             layout = str(problem["input"]["layout"])
-            return f'illumination.layout cannot be "{layout}"{suggestion(layout, LAYOUTS)}'
+            return Message(Key("illumination.layout"), f' cannot be "{layout}"{suggestion(layout, LAYOUTS)}')
         case "extra_forbidden":
-            return f'{key} does not apply to layout = "{problem["loc"][1]}"; remove it'
+            return Message(key, f' does not apply to layout = "{problem["loc"][1]}"; remove it')
         case "missing":
-            return f"{key}{entry} lacks a number"
+            return Message(key, f"{entry} lacks a number")
         case "value_error":
-            cause = problem["msg"].removeprefix("Value error, ")
-            return f"{key}: {cause}" if key else cause
+            cause = message_of(problem["ctx"]["error"])
+            return Message(key, ": ", cause) if key.name else Message(cause)
     expected = problem["msg"].replace("Input should be", "it should be").replace("valid tuple", "list in [ ]")
-    return f"{key}{entry} is {problem['input']!r:.40}, but {expected[0].lower()}{expected[1:]}"
+    return Message(key, f"{entry} is {problem['input']!r:.40}, but {expected[0].lower()}{expected[1:]}")
 
 
 def unknown_key(key: str, section: str) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 import dask.array as da
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import EditSetup, Key, Message, joined, with_keys
 from napari_fpm.io.acquisitions import check_values, split
 from napari_fpm.io.arrays import stack_from_array
 from napari_fpm.io.colours import as_colours
@@ -94,7 +95,9 @@ def open_reference(path: str | os.PathLike[str], frames: Frames | None = None) -
     check_values(Path(path).name, source.array.dtype)
     first, *others = split(source, Path(path), Path(path).name, description, None)
     if others:
-        raise FpmError(f"{path} holds several colours or times; a dark_file or blank_file has one, in gray.")
+        raise FpmError(
+            f"{path} holds several colours or times; ", with_keys("a {dark_file} or {blank_file} has one, in gray.")
+        )
     return first.frames
 
 
@@ -111,7 +114,9 @@ def open_mask(path: str | os.PathLike[str], frames: Frames | None = None) -> da.
 
 def _named_by_setup(path: Path, frames: Frames | None) -> tuple[Source, Description]:
     if not path.exists():
-        raise FpmError(f"{path}, which the setup names as dark_file, blank_file or mask_file, does not exist.")
+        raise FpmError(
+            str(path), with_keys(", which the setup names as {dark_file}, {blank_file} or {mask_file}, does not exist.")
+        )
     description = Description({"frames": frames.model_dump(include=set(RawFormat._fields))} if frames else {})
     return read_picture(path) or read_source(path, description.stated()), description
 
@@ -119,17 +124,17 @@ def _named_by_setup(path: Path, frames: Frames | None) -> tuple[Source, Descript
 def require_setup(stack: Stack) -> Setup:
     """The stack's setup, once it is complete and fits the frames."""
     if stack.setup is None:
-        missing = ", ".join(missing_keys(stack.known))
+        missing = joined(", ", *map(Key, missing_keys(stack.known)))
         cause = f"The setup of {stack.name} lacks" if stack.known else f"{stack.name} has no setup; it needs"
         advice = [_where_to_describe(stack.path)]
         if stack.colour:
             advice.append(f"What holds for this colour alone goes under [colours.{stack.colour}].")
-        raise FpmError(" ".join([f"{cause} {missing}.", *advice, *stack.notes]))
+        raise FpmError(joined(" ", Message(f"{cause} ", missing, "."), *advice, *stack.notes))
     frames, expected, leds = stack.frames.shape[0], stack.setup.frame_count, stack.setup.illumination.led_count
     if frames != expected:
         lit = f"{leds} LEDs" if leds == expected else f"{leds} LEDs in {expected} frames"
-        remedy = "Check [illumination], and that no frame is missing or extra."
-        raise FpmError(" ".join([f"{stack.name} has {frames} frames, but its setup has {lit}.", remedy, *stack.notes]))
+        remedy = EditSetup("If no frame is missing or extra, check the board", "illumination")
+        raise FpmError(joined(" ", f"{stack.name} has {frames} frames, but its setup has {lit}.", remedy, *stack.notes))
     refuse_oblong(stack)
     return stack.setup
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from napari_fpm.core.remedies import Key, Message, with_keys
 from napari_fpm.model import layouts
 
 MAX_LEDS = 10_000
@@ -80,7 +81,11 @@ class Microscope(Model):
     def _check_immersion(self) -> Self:
         if self.objective_na >= self.medium_index:
             raise ValueError(
-                f"objective_na = {self.objective_na:g} needs a medium_index above it; give that of the immersion medium"
+                Message(
+                    Key("objective_na"),
+                    f" = {self.objective_na:g} ",
+                    with_keys("needs a {medium_index} above it; give that of the immersion medium"),
+                )
             )
         return self
 
@@ -144,8 +149,10 @@ class Board(Model):
     def _check_corrections(self) -> Self:
         if self.corrections_na and len(self.corrections_na) != self.led_count:
             raise ValueError(
-                f"corrections_na has {len(self.corrections_na)} rows for {self.led_count} LEDs; "
-                "remove it and calibrate again"
+                Message(
+                    Key("corrections_na"),
+                    f" has {len(self.corrections_na)} rows for {self.led_count} LEDs; remove it and calibrate again",
+                )
             )
         return self
 
@@ -189,7 +196,7 @@ class RingBoard(Board):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len(self.radii_mm) != len(self.counts) or len(self.start_deg) not in (0, len(self.counts)):
-            raise ValueError("counts, radii_mm and start_deg each need one entry per ring")
+            raise ValueError(with_keys("{counts}, {radii_mm} and {start_deg} each need one entry per ring"))
         if sum(self.counts) > MAX_LEDS:
             raise ValueError(f"{sum(self.counts)} LEDs are more than the limit of {MAX_LEDS}")
         return self._check_corrections()
@@ -219,7 +226,7 @@ class LedTable(Board):
             raise ValueError('a table needs exactly one of file = "leds.csv", positions_mm and angles_na')
         if self.positions_mm:
             if self.height_mm is not None:
-                raise ValueError("height_mm is for a table of angles; this table's z_mm gives the heights")
+                raise ValueError(with_keys("{height_mm} is for a table of angles; this table's z_mm gives the heights"))
             heights = [z for _, _, z in self.positions_mm]
             _plausible_height(max(heights))
             if min(heights) <= 0:
@@ -227,7 +234,7 @@ class LedTable(Board):
         elif np.hypot(*np.transpose(self.angles_na)).max() >= 1:
             raise ValueError("an angle has an NA of 1 or more; give sines, not degrees or millimetres")
         elif self.height_mm is None and any(self.offset_mm):
-            raise ValueError("offset_mm means nothing for plane waves; give height_mm too")
+            raise ValueError(with_keys("{offset_mm} means nothing for plane waves; give {height_mm} too"))
         frames = set(self.frame_of_led)
         if frames and (len(self.frame_of_led) != self.led_count or frames != set(range(len(frames)))):
             raise ValueError("every LED needs a frame, and the frames must count up without a gap")
@@ -280,15 +287,19 @@ class HalfBoard(Board):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.inner_na > self.outer_na:
-            raise ValueError("inner_na is larger than outer_na")
+            raise ValueError(with_keys("{inner_na} is larger than {outer_na}"))
         if (self.pitch_mm or any(self.offset_mm)) and not self.height_mm:
-            raise ValueError("a pitch or an offset needs height_mm too")
+            raise ValueError(with_keys("a pitch or an offset needs {height_mm} too"))
         if self.dark_frames and not self.pitch_mm:
-            raise ValueError("dark_frames needs pitch_mm")
+            raise ValueError(with_keys("{dark_frames} needs {pitch_mm}"))
         if self.pitch_mm and self._radius_mm(self.outer_na) > 25 * self.pitch_mm:
-            raise ValueError("the disc is over 50 LEDs wide; leave pitch_mm out, to take it as an even source")
+            raise ValueError(
+                with_keys("the disc is over 50 LEDs wide; leave {pitch_mm} out, to take it as an even source")
+            )
         if not all(map(len, self._groups())):
-            raise ValueError("no LED lies between inner_na and outer_na; widen the ring, or check pitch_mm")
+            raise ValueError(
+                with_keys("no LED lies between {inner_na} and {outer_na}; widen the ring, or check {pitch_mm}")
+            )
         return self._check_corrections()
 
     @property
@@ -352,7 +363,11 @@ class Setup(Model):
     def _check(self) -> Self:
         count, frames = self.frame_count, self.frames
         if len(frames.exposures_ms) not in (0, count):
-            raise ValueError(f"exposures_ms has {len(frames.exposures_ms)} entries, but the LEDs make {count} frames")
+            raise ValueError(
+                Message(
+                    Key("exposures_ms"), f" has {len(frames.exposures_ms)} entries, but the LEDs make {count} frames"
+                )
+            )
         if frames.exclude and max(frames.exclude) >= count:
             raise ValueError(f"exclude names frame {max(frames.exclude)}, but the frames run from 0 to {count - 1}")
         if len(set(frames.exclude)) == count:

@@ -86,7 +86,7 @@ class Experiment:
                 offset_mm=np.add(setup.illumination.offset_mm, errors.board_shift_mm).tolist(),
             )
         except ValidationError as error:
-            raise FpmError(f"With this defocus and misalignment, {explain(error.errors()[0]).strip()}.") from None
+            raise FpmError("With this defocus and misalignment, ", explain(error.errors()[0]), ".") from None
 
     @property
     def stack_bytes(self) -> int:

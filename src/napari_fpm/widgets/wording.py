@@ -1,9 +1,6 @@
 """The window's words for what files and the command line call by keys and flags."""
 
-import re
-
 from napari_fpm.core.remedies import Wording
-from napari_fpm.io.setup_keys import SECTION_OF, SECTIONS
 
 UNITS = {
     "um3_per_pg": "µm³/pg",
@@ -46,20 +43,6 @@ OPTION_PLACES = dict.fromkeys(("method", "calibrate", "slices", "device", "threa
 OPTION_PLACES["weigh_stained"] = "on the Settings tab"
 VALUES = {"opd": "optical path"}
 PLACEHOLDERS = {"threshold": "none", "diameter_um": "estimated"}  # what an empty field means
-REPHRASED = {
-    r"turn calibration off \(--no-calibrate\)": "untick Calibrate on the Method tab",
-    r", (choose another \w+), or ask to overwrite \(--overwrite\)": r", or \1",
-    r", or ask to overwrite it \(--overwrite\)": "",
-    r" \(--[a-z][^()]*\)": "",
-}
-ON_THE_FORM = {
-    r"Check \[illumination\]": "Check the board on the Setup tab",
-    r"(height_mm) in fpm\.toml": r"\1",
-    r"(wavelength_um) in its fpm\.toml": r"\1 on the Setup tab",
-    r"give each colour its wavelength and focus under \[colours\]": "correct its wavelength and focus on the Setup tab",
-}
-# A key with its section, or with an underscore, is no ordinary word. Within a path, it is no key.
-KEY = re.compile(rf"(?<![\w./\\=-])(?:(?:{'|'.join(SECTIONS)})\.(\w+)|([a-z]+_\w+))(?![\w/\\-]|\.\w)")
 
 
 def label_of(key: str) -> str:
@@ -88,22 +71,4 @@ class WindowWording(Wording):
         return "on the Setup tab"
 
 
-def without_flags(text: str) -> str:
-    """Messages are shared with the command line, and name its flags."""
-    for pattern, replacement in REPHRASED.items():
-        text = re.sub(pattern, replacement, text)
-    return text
-
-
-def for_the_window(text: str) -> str:
-    """With the form's fields for keys, unless a line is about a file in which the user must find them."""
-    text = WindowWording().of(text)
-    for pattern, replacement in ON_THE_FORM.items():
-        text = re.sub(pattern, replacement, text)
-    lines = without_flags(text).split("\n")
-    return "\n".join(line if re.search(r"\.toml\b", line) else KEY.sub(_field, line) for line in lines)
-
-
-def _field(match: re.Match[str]) -> str:
-    key = match[1] or match[2]
-    return label_of(key) if key in SECTION_OF else match[0]
+for_the_window = WindowWording().of

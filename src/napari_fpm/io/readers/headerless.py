@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import EditSetup, Message, SetKeys
 from napari_fpm.io.failures import by, some
 from napari_fpm.io.limits import check_stack
 from napari_fpm.io.setup_file import setup_if_complete
@@ -86,11 +87,9 @@ def _question(facts: str, stated: RawFormat | None, size: int, offer: RawFormat 
     if stated:
         facts += f", but a frame of {stated} takes {stated.frame_bytes}"
     if offer:
-        lines = f'raw_shape_px = {list(offer.raw_shape_px)} and raw_type = "{offer.raw_type}"'
-        advice = f"Frames of {offer} would fit. If that is right, put the lines {lines} under [frames] in fpm.toml."
+        advice = Message(f"Frames of {offer} would fit.", SetKeys("If that is right", offer._asdict(), "frames"))
     else:
         types = ", ".join(f'"{name}"' for name in DTYPES)
-        advice = (
-            f"Under [frames] in fpm.toml, put the lines raw_shape_px = [rows, columns] and raw_type = one of {types}."
-        )
-    return RawFormatUnknown(f"{facts}. {advice}", offer, size)
+        keys = f"Put the lines raw_shape_px = [rows, columns] and raw_type = one of {types}"
+        advice = Message(EditSetup(keys, "frames"))
+    return RawFormatUnknown(Message(f"{facts}. ", advice), offer, size)

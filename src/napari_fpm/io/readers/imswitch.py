@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_fpm.core.remedies import Message
 from napari_fpm.io.failures import reading
 from napari_fpm.io.limits import read_text
+from napari_fpm.io.setup_keys import TURN_THE_BOARD
 from napari_fpm.io.source import Source
 from napari_fpm.io.units import sample_pixel_um
 from napari_fpm.model.geometry import rotated
@@ -51,9 +53,6 @@ def _lights(fields: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:
     positions = np.array(fields["led_positions_mm"], float) + pose.get("offset_mm", 0)
     positions[:, :2] = rotated(positions[:, :2], pose.get("flip", False), pose.get("rotation_deg", 0))
     angles = -positions[:, :2] / np.linalg.norm(positions, axis=1, keepdims=True)
-    note = (
-        "Its na_camera disagrees with its led_positions_mm, which were used: "
-        "if the phase comes out negated, set illumination.rotation_deg = 180."
-    )
+    note = Message("Its na_camera disagrees with its led_positions_mm, which were used.", TURN_THE_BOARD)
     agree = np.allclose(angles, fields.get("na_camera", angles), atol=SAME_NA)
     return {"layout": "table", "positions_mm": positions.tolist()}, [] if agree else [note]

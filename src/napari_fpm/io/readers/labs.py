@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import Message, SetKeys
+from napari_fpm.io.setup_keys import TURN_THE_BOARD
 from napari_fpm.io.source import Known, Source
 from napari_fpm.model.geometry import rotated
 
@@ -17,10 +19,6 @@ Variables = Mapping[str, np.ndarray]
 Description = tuple[Known, list[str]]
 
 NARROW_FIELD_NA = 0.005  # change of an LED's angle from one side of the field to the other
-UNCONFIRMED_SIGN = (
-    "The angles' sign follows the {} solver, and is unconfirmed on real data: "
-    "if the phase comes out negated, set illumination.rotation_deg = 180."
-)
 
 
 def describe(source: Source, variables: Variables) -> None:
@@ -59,7 +57,10 @@ def ptylab(variables: Variables, width_px: int) -> Description:
     width_mm = width_px * microscope.get("camera_pixel_um", 0) / (microscope.get("magnification") or 1) / 1e3
     if width_mm / height_mm > NARROW_FIELD_NA:
         return {"microscope": microscope, "illumination": lights | {"height_mm": height_mm}}, []
-    note = f"The LEDs were taken as plane waves; set illumination.height_mm = {height_mm:g} to model their curvature."
+    note = Message(
+        "The LEDs were taken as plane waves.",
+        SetKeys("To model their curvature", {"illumination.height_mm": float(f"{height_mm:g}")}),
+    )
     return {"microscope": microscope, "illumination": lights}, [note]
 
 
@@ -95,7 +96,7 @@ def waller(variables: Variables) -> Description:
         if (angles := _pairs(fields, f"source_list/{name}")) is not None:
             height_mm = _scalar(fields, "illumination/z_distance_mm")
             lights = _present(layout="table", angles_na=(-angles).tolist(), height_mm=height_mm)
-            notes = [f"The angles are those of source_list.{name}.", UNCONFIRMED_SIGN.format("Waller lab's")]
+            notes = [f"The angles are those of source_list.{name}.", _unconfirmed_sign("Waller lab's")]
             return {"microscope": microscope, "illumination": lights}, notes
     return {"microscope": microscope}, []
 
@@ -111,7 +112,7 @@ def caltech(variables: Variables) -> Description:
         if (angles := _pairs(variables, name)) is not None:
             order = f"{name} was read as x, then y. Projects differ in this; calibration finds out if they are swapped."
             lights = {"layout": "table", "angles_na": angles.tolist()}
-            return {"microscope": microscope, "illumination": lights}, [order, UNCONFIRMED_SIGN.format("Caltech")]
+            return {"microscope": microscope, "illumination": lights}, [order, _unconfirmed_sign("Caltech")]
     return {"microscope": microscope}, []
 
 
@@ -135,7 +136,7 @@ def fpm_app(variables: Variables) -> Description:
     unused = np.flatnonzero(used[tuple(places.T)] == 0).tolist()
     lights = {"layout": "table", "positions_mm": positions}
     known = {"microscope": microscope, "illumination": lights, "frames": _present(exclude=unused or None)}
-    return known, [UNCONFIRMED_SIGN.format("FPM app's")]
+    return known, [_unconfirmed_sign("FPM app's")]
 
 
 def _present(**values: Any) -> dict[str, Any]:
@@ -154,3 +155,7 @@ def _pairs(variables: Variables, name: str) -> np.ndarray | None:
     if table.ndim != 2 or 2 not in table.shape or not (np.isfinite(table).all() and table.any()):
         return None
     return np.asarray(table if table.shape[1] == 2 else table.T, float)
+
+
+def _unconfirmed_sign(solver: str) -> Message:
+    return Message(f"The angles' sign follows the {solver} solver, and is unconfirmed on real data.", TURN_THE_BOARD)

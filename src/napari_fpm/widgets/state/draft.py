@@ -7,6 +7,7 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.core.remedies import Message
 from napari_fpm.io.description import overlay
 from napari_fpm.io.led_table import read_led_table
 from napari_fpm.io.setup_file import read_toml, stated_keys
@@ -36,6 +37,10 @@ def keys_of_stack(stack: Stack) -> Keys:
 
 def _shared(section: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in section.items() if key not in OWN_TO_A_COLOUR}
+
+
+def _sentence(text: str) -> Message:
+    return Message(text) if text.endswith((".", "?")) else Message(text, ".")
 
 
 class SetupDraft(QObject):
@@ -92,13 +97,13 @@ class SetupDraft(QObject):
         keys = self._applicable(colour)
         found = {name.partition(".")[2]: "" for name in missing_keys(keys)}
         for problem in mistakes(keys):
-            found[str([*location(problem), "", ""][1])] = f"{explain(problem).rstrip('.')}."
+            found[str([*location(problem), "", ""][1])] = _sentence(explain(problem))
         return found
 
     def setup(self, colour: Colour | None) -> Setup:
         problems, whose = self.problems(colour), f"{colour} setup" if colour else "setup"
         if wrong := next(filter(None, problems.values()), None):
-            raise FpmError(f"In the {whose}, {wrong}")
+            raise FpmError(f"In the {whose}, ", wrong)
         if problems:
             advice = "Fill in the marked fields" if colour == self.colour else f"Choose {colour} beside the stack"
             raise FpmError(f"The {whose} still lacks {', '.join(map(label_of, problems))}. {advice}.")

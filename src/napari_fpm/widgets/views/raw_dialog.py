@@ -1,7 +1,5 @@
 """The question that headerless frames raise: their shape and type."""
 
-import re
-
 from pydantic import Field
 from qtpy.QtWidgets import QDialog, QDialogButtonBox, QWidget
 
@@ -11,8 +9,6 @@ from napari_fpm.model.setup import Model, RawType
 from napari_fpm.widgets.state.choices import Choices
 from napari_fpm.widgets.views.model_form import ChoicesForm
 from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Text, stack_up
-
-ADVICE_ON_FILES = r" (Frames of|Under \[frames\]).*"  # the message goes on to say what to put into fpm.toml
 
 
 class RawChoices(Model):
@@ -27,11 +23,11 @@ class RawDialog(QDialog):
         self.setWindowTitle("Headerless frames")
         self.setMinimumWidth(400)
         self._file_bytes, self._choices = question.file_bytes, Choices(RawChoices, self)
-        text = f"{re.sub(ADVICE_ON_FILES, '', str(question))} Give the frames' shape and type."
+        text = f"{question.message.cause.strip()} Give the frames' shape and type."
         if offer := question.offer:
             height, width = offer.raw_shape_px
             self._choices.values = {"height_px": height, "width_px": width, "pixel_type": offer.raw_type}
-            text += f" The one square reading that fits is {offer}; check it against your camera."
+            text += " Check them against your camera."
         self.form, self.verdict = ChoicesForm(self._choices, *RawChoices.model_fields), Text()
         self.buttons = QDialogButtonBox(QDialogButtonBox.StandardButton.Open | QDialogButtonBox.StandardButton.Cancel)
         stack_up(self, Text(text), self.form, self.verdict, self.buttons, margin=10)
@@ -54,7 +50,7 @@ class RawDialog(QDialog):
         try:
             text, fits = f"One frame takes {self.answer().frame_bytes} bytes.", True
         except FpmError as error:
-            text, fits = str(error), False
+            text, fits = error.message, False
         self.verdict.say(text, FAINT if fits else TROUBLE)
         if button := self.buttons.button(QDialogButtonBox.StandardButton.Open):
             button.setEnabled(fits)
