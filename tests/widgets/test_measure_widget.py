@@ -96,9 +96,12 @@ def test_a_changed_setting_finds_anew_but_asks_before_it_sets_corrections_aside(
     widget, answers = measuring(ui, result_of(1, PHASE)), [False, True]
     monkeypatch.setattr(dialogs, "confirm", lambda *_: answers.pop(0))
     assert len(press(ui, widget)["label"]) == 2
+    widget.measuring.choose_rows(RowFilter(without=["clump"]))
+    ui.wait(lambda: widget.link.veil)
     ui.fill(widget, threshold="180")
     assert "The settings have changed" in widget.run_bar.expectation.label.text()
-    assert len(press(ui, widget)["label"]) == 1 and ui.names[2:] == ["smear outlines"]
+    assert len(press(ui, widget)["label"]) == 1 and widget.measuring.keep
+    ui.wait(lambda: ui.names[2:] == ["smear outlines", "chosen cells"])
 
     layer = widget.measuring.outlines.layer
     layer.paint((70, 10), 9)
@@ -134,7 +137,7 @@ def test_rows_are_chosen_by_a_drag_and_by_marks_and_the_choice_is_seen_and_expor
     assert widget.measuring.keep.ranges["area_um2"] == pytest.approx((60, 120), abs=2)
     assert [rows.index(row, 0).data() for row in range(rows.rowCount())] == ["1", "2"]
     assert np.array_equal(veil_of(ui, widget) == LEFT_OUT, labels > 2)
-    assert "Out of 4, you keep 2 cells" in widget.cells.summary.text()
+    assert "Out of 4, you keep 2 cells" in widget.cells.summary.label.text()
     assert sum(panel.histogram.kept.opts["height"]) == 2 and sum(panel.histogram.all.opts["height"]) == 4
 
     widget.run_bar.save_table.click()
@@ -255,7 +258,7 @@ def test_other_plugins_labels_are_measured_where_they_lie_and_keep_their_feature
     assert "The labels are 10 × 10" in widget.run_bar.expectation.label.text()
 
     widget.measuring.choose(mask := ui.viewer.add_labels(np.uint8(LABELS > 0), units=("µm", "µm")))
-    assert len(press(ui, widget)["label"]) == 2 and mask.data.max() == 1
+    assert len(press(ui, widget)["label"]) == 2 and mask.data.max() == 1 and not mask.visible
     assert "The labels are a mask" in widget.run_bar.notes.label.text()
 
 

@@ -108,7 +108,7 @@ class Link(QObject):
 
     def _draw(self) -> None:
         cells, measuring = self._cells, self.measuring
-        if self.veil and not (cells and self.veil.layer in self.session.layers_of(measuring.shown.opened)):
+        if self.veil and not (cells and self._covers_outlines(self.veil)):
             self._drop_veil()
         if not cells:
             return
@@ -118,6 +118,12 @@ class Link(QObject):
         if self.veil:
             chosen = cells["label"][self.row] if self.row is not None and self._on_show[self.row] else 0
             self.veil.paint(cells["label"][self._on_show & ~measuring.keep.keeps(cells)], chosen)
+
+    def _covers_outlines(self, veil: Veil) -> bool:
+        layers, outlines = self.viewer.layers, self.measuring.outlines.layer
+        if veil.layer not in self.session.layers_of(self.measuring.shown.opened):
+            return False
+        return outlines is None or layers.index(veil.layer) > layers.index(outlines)
 
     def _add_veil(self) -> None:
         self.veil = Veil(self.measuring.picture, [level.shape for level in self._levels])

@@ -202,6 +202,8 @@ class Measuring(QObject):
         if earlier and is_again:
             analysis = replace(analysis, finding=earlier.finding, edited=self.opened.has_corrections)
         self.outlines.take(analysis, measured.checksum, None if measured.has_own_labels else layer, name)
+        if self.source is not None and measured.has_own_labels:
+            self.source.visible = False  # or it would cover its copy
         self.source = self._measured_source
         pictures = self.session.layers_of(self.opened, "intensity", "phase")
         if analysis.finding and not is_again:

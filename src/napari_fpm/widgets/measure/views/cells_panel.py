@@ -1,8 +1,7 @@
 """The measured cells: the choice of rows, their table, and what they come to."""
 
 import numpy as np
-from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QWidget
+from qtpy.QtWidgets import QSizePolicy, QWidget
 
 from napari_fpm.core.remedies import Message
 from napari_fpm.measuring.report import summary
@@ -10,30 +9,33 @@ from napari_fpm.model.analysis import Analysis
 from napari_fpm.widgets.measure.state.link import Link
 from napari_fpm.widgets.measure.views.cell_table import CellTable
 from napari_fpm.widgets.measure.views.filter_panel import FilterPanel
-from napari_fpm.widgets.views.parts import FAINT, Text, stack_up
+from napari_fpm.widgets.views.parts import FAINT, Messages, stack_up
 
 NOT_YET = "Press Measure to outline the cells, and to list each one's size, shape and dry mass."
 
 
-def _summary(analysis: Analysis) -> str:
-    """The filter itself is on show above it."""
-    cells, kept = analysis.cells, analysis.kept
+def _summary(analysis: Analysis) -> list[str]:
+    """The figures come first, since there is room for only a few lines. The filter itself is on show above them."""
+    cells, kept, finding = analysis.cells, analysis.kept, analysis.finding
     assert cells is not None and kept is not None
-    count = len(cells["label"])
-    if not (count and analysis.settings.keep):
-        return summary(cells, analysis.finding)
+    if not (count := len(cells["label"])):
+        return [summary(cells, finding)]
     if not len(kept["label"]):
-        return f"None of the {count} rows is kept."
-    return Message(f"Out of {count}, you keep ", summary(kept))
+        figures = f"None of the {count} rows is kept."
+    else:
+        figures = Message(f"Out of {count}, you keep " if analysis.settings.keep else "", summary(kept))
+    return [figures, finding.summary] if finding else [figures]
 
 
 class CellsPanel(QWidget):
     def __init__(self, link: Link) -> None:
         super().__init__()
         self.link, self.measuring = link, link.measuring
-        self.filter, self.table, self.summary = FilterPanel(link), CellTable(), Text()
-        self.summary.setAlignment(Qt.AlignmentFlag.AlignTop)
-        stack_up(self, self.filter, self.table, self.summary, margin=4).setStretchFactor(self.table, 1)
+        self.filter, self.table, self.summary = FilterPanel(link), CellTable(), Messages()
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)  # it gives way first
+        layout = stack_up(self, self.filter, self.table, self.summary, margin=4)
+        layout.setStretchFactor(self.table, 1)
+        layout.addStretch()
         self.table.chosen.connect(link.go_to)
         link.chosen.connect(self._select)
         self.table.rows.modelReset.connect(self._select)
@@ -51,7 +53,7 @@ class CellsPanel(QWidget):
         if analysis and cells:
             self.summary.say(_summary(analysis))
         else:
-            self.summary.say(NOT_YET if self.measuring.shown.result else "", FAINT)
+            self.summary.say([NOT_YET] if self.measuring.shown.result else [], FAINT)
 
     def _select(self) -> None:
         self.table.select(self.link.row)
