@@ -46,6 +46,12 @@ def _measured(result: Result, labels: Any, settings: MeasureSettings, in_place: 
     return Measured(analysis, checksum_of(analysis.labels), has_own_labels=True)
 
 
+def _is_seen_by_stain(analysis: Analysis) -> bool:
+    assert analysis.finding and analysis.cells
+    stained = analysis.cells["stained"]
+    return analysis.finding.by == "absorbance" or stained.sum() > len(stained) / 2
+
+
 class Measuring(QObject):
     changed = Signal()  # the result, its outlines or its table
     filtered = Signal()  # the choice of rows
@@ -207,7 +213,7 @@ class Measuring(QObject):
         self.source = self._measured_source
         pictures = self.session.layers_of(self.opened, "intensity", "phase")
         if analysis.finding and not is_again:
-            self.shown.reveal("phase" if analysis.finding.by == "opd" else "intensity")
+            self.shown.reveal("intensity" if _is_seen_by_stain(analysis) else "phase")
         elif not any(picture.visible for picture in pictures):
             self.shown.reveal("intensity")
         self.outlines.bring_forward()
