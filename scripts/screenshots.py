@@ -123,7 +123,9 @@ def measure(viewer: napari.Viewer) -> Any:
     for layer in widget.session.layers("true phase", "true intensity"):
         viewer.layers.remove(layer)
     widget.measuring.choose_rows(RowFilter(ranges={"area_um2": (None, 280)}, without=["touches_edge"]))
-    widget.cells.table.selectRow(2)
+    widget.session.layers("frames")[0].visible = False
+    viewer.reset_view(margin=0.01)
+    widget.cells.table.selectRow(5)
     return widget
 
 

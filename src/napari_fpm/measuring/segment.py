@@ -68,7 +68,10 @@ def find(
     finder = _finder(result, planes, by, threshold, diameter_um)
     whole, leading = Region(0, 0, *result.levels[0].shape[-2:]), tuple(leading_axes(layout).values())
     labels, count, dropped, unsure = blank_labels((*leading, *whole.shape)), 0, 0, 0
-    least_px, margin = finder.smallest * np.pi / 4 * finder.diameter_px**2, int(min(2 * finder.diameter_px + 16, CHUNK / 2))
+    least_px, margin = (
+        finder.smallest * np.pi / 4 * finder.diameter_px**2,
+        int(min(2 * finder.diameter_px + 16, CHUNK / 2)),
+    )
     for done, (plane, block) in enumerate(product(planes, blocks)):
         report(Progress("Finding cells", done, len(planes) * len(blocks)))
         window = whole.around(block.center, (block.height + 2 * margin, block.width + 2 * margin))

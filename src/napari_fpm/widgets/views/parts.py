@@ -54,9 +54,9 @@ def heading(text: str) -> QLabel:
 class Messages(QScrollArea):
     """Text of any length, in a few lines of the dock."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_px: int = MESSAGE_HEIGHT_PX) -> None:
         super().__init__()
-        self.label = Text()
+        self.label, self._most_px = Text(), most_px
         self.label.setAlignment(Qt.AlignmentFlag.AlignTop)
         self.setWidget(self.label)
         self.setWidgetResizable(True)
@@ -75,7 +75,7 @@ class Messages(QScrollArea):
 
     def _fit(self) -> None:
         self.label.ensurePolished()
-        self.setFixedHeight(min(max(self.label.heightForWidth(self.width() - 4), 0) + 4, MESSAGE_HEIGHT_PX))
+        self.setFixedHeight(min(max(self.label.heightForWidth(self.width() - 4), 0) + 4, self._most_px))
 
 
 def as_tooltip(text: str) -> str:

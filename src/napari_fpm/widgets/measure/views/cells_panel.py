@@ -11,6 +11,7 @@ from napari_fpm.widgets.measure.views.cell_table import CellTable
 from napari_fpm.widgets.measure.views.filter_panel import FilterPanel
 from napari_fpm.widgets.views.parts import FAINT, Messages, stack_up
 
+SUMMARY_PX = 122  # seven lines, which the usual one fills
 NOT_YET = "Press Measure to outline the cells, and to list each one's size, shape and dry mass."
 
 
@@ -31,7 +32,7 @@ class CellsPanel(QWidget):
     def __init__(self, link: Link) -> None:
         super().__init__()
         self.link, self.measuring = link, link.measuring
-        self.filter, self.table, self.summary = FilterPanel(link), CellTable(), Messages()
+        self.filter, self.table, self.summary = FilterPanel(link), CellTable(), Messages(SUMMARY_PX)
         self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)  # it gives way first
         layout = stack_up(self, self.filter, self.table, self.summary, margin=4)
         layout.setStretchFactor(self.table, 1)
