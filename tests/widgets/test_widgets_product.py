@@ -173,7 +173,7 @@ def test_a_thinned_stack_is_a_new_layer_and_a_flag_of_the_command(ready, monkeyp
         ui.wait(lambda: not command.task.busy)
         return QApplication.clipboard().text()
 
-    assert "--method=epie --iterations=2" in copied()
+    assert "--method=epie --iterations=6" in copied()
     ui.widget.method.thin.click()
     assert "only 25 frames" in ui.refusals.pop()
     ui.fill(objective_na="0.11", keep="9")

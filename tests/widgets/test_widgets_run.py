@@ -29,7 +29,7 @@ def test_a_run_gives_layers_plots_and_the_ordinary_view(ready, frames):
     assert np.array_equal(ui.viewer.layers[1].data, result.phase)
     assert np.array_equal(ui.viewer.layers[2].data, result.intensity)
     assert ui.viewer.layers.extent.units is not None
-    assert len(ui.widget.method.progress.curve.getData()[1]) == 2
+    assert len(ui.widget.method.progress.curve.getData()[1]) == 6
     assert ui.widget.method.progress.phase.image.image is not None
 
     ui.widget.views.buttons["phase"].click()
@@ -154,8 +154,8 @@ def test_a_large_result_asks_for_a_file_and_never_overwrites_unasked(ready, tmp_
     monkeypatch.setattr(forecast, "LARGEST_IN_MEMORY", 1000)
     monkeypatch.setattr(dialogs, "file_to_save", lambda *_: path)
     assert ui.run().path == path
-    ui.fill(iterations="1")
-    for answer, iterations in (False, 2), (True, 1):
+    ui.fill(iterations="7")
+    for answer, iterations in (False, 6), (True, 7):
         monkeypatch.setattr(dialogs, "confirm", lambda *_, answer=answer: answer)
         ui.run()
         assert open_result(path).record.options["iterations"] == iterations

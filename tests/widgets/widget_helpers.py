@@ -47,7 +47,7 @@ class Driver:
 
     def make_quick(self):
         self.fill(method="epie", calibrate=False, threads="1")
-        self.fill(iterations="2")
+        self.fill(iterations="6")  # with under 4, the result is rightly distrusted
 
     def press(self, button):
         assert button.isEnabled(), self.expectation
