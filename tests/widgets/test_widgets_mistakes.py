@@ -26,7 +26,7 @@ def magnify(ui, magnification):
 
 
 def assert_own_scales(ui, count):
-    layers = [layer for layer in ui.viewer.layers if role_of(layer).result]
+    layers = [layer for layer in ui.viewer.layers if role_of(layer).kind in ("intensity", "phase")]
     assert len(layers) == 2 * count
     for layer in layers:
         layout = role_of(layer).result.layout

@@ -111,7 +111,7 @@ def test_three_stacks_become_one_rgb_layer_and_three_phases(ui, tmp_path, frames
     assert {setup.illumination.height_mm for setup in setups} == {64}
     ui.make_quick()
     result = ui.run()
-    *phases, picture = ui.viewer.layers[3:]
+    *phases, picture = ui.session.layers("phase", "intensity")
     assert picture.rgb
     assert np.array_equal(picture.data, np.moveaxis(result.intensity, 0, 2))
     assert np.array_equal([layer.data for layer in phases], result.phase)
