@@ -11,12 +11,14 @@ from torch.nn import functional
 from napari_fpm.measuring.finding.sinks import enlarged, labels_of
 from napari_fpm.networks.finder import CELL_PX, NM_PER_RAD, Maps, maps_of, trained_finder
 
-LEAST_CELL_PX = 18.0  # smaller cells are enlarged to this, which costs time
 LEAST_SIDE_PX = 24  # of a picture that is still worth searching for large cells
-# Where it takes a second or so, a picture is enlarged more and shown in up to four ways, and the answers are averaged.
-QUICK_PIXELS = 2**21
+# Where it takes a second or so, cells are shown larger and in up to four ways, and the answers are averaged.
+QUICK_PIXELS, CLOSE_CELL_PX = 2**21, 32.0
 FLIPS = (), (-2, -1), (-1,), (-2,)
-LEAST_SURE = 0.35  # over a cell's pixels; under it are mostly swells of the glass
+LEAST_CELL_PX, MOST_ENLARGEMENT = 18.0, 3  # elsewhere only smaller cells are enlarged, since that costs time
+# A swell of the glass has neither mean over its pixels. A cell in a tight colony has the first, and a small one the
+# second. Read from simulations, and from two real fields before they were trained on.
+SURELY_INSIDE, SURELY_SHAPED = 0.9, 0.55
 
 
 @dataclass(frozen=True)
@@ -44,16 +46,22 @@ class NetworkFinder:
         return float(np.quantile(size, 0.5, weights=vote, method="inverted_cdf")) if vote.any() else CELL_PX
 
     def __call__(self, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        step = max(self.diameter_px / CELL_PX, 1 / 3)
-        looks = int(QUICK_PIXELS * step**2 / self.plane_pixels)
-        if not looks and step < 1:
-            step = max(min(self.diameter_px / LEAST_CELL_PX, 1), step)
-        maps = _maps(signals, step, max(looks, 1))
+        step, looks = self._view()
+        maps = _maps(signals, step, looks)
         labels = labels_of(maps.inside[0].numpy() > 0, maps.offset[0].numpy(), maps.log_diameter[0].numpy())
-        sure = (maps.inside.sigmoid() * maps.sure.sigmoid()).numpy().ravel()
-        accepted = np.bincount(labels.ravel(), sure) >= LEAST_SURE * np.bincount(labels.ravel())
+        areas = np.bincount(labels.ravel()).clip(1)
+        within, sure = (
+            np.bincount(labels.ravel(), part.sigmoid().ravel()) / areas for part in (maps.inside, maps.sure)
+        )
         inside = _resized(maps.inside, signals.shape[1:])[0].numpy() > 0
-        return enlarged(labels, inside & np.isfinite(signals).all(0)), accepted
+        return enlarged(labels, inside & np.isfinite(signals).all(0)), (within > SURELY_INSIDE) | (sure > SURELY_SHAPED)
+
+    def _view(self) -> tuple[float, int]:
+        """The width of the network's pixels in the signals', and how many ways it looks at them."""
+        step = max(self.diameter_px / CLOSE_CELL_PX, 1 / MOST_ENLARGEMENT)
+        if looks := int(QUICK_PIXELS * step**2 / self.plane_pixels):
+            return step, looks
+        return max(self.diameter_px / min(max(self.diameter_px, LEAST_CELL_PX), CELL_PX), 1 / MOST_ENLARGEMENT), 1
 
 
 @torch.no_grad()
