@@ -1,9 +1,13 @@
 """What to do about an error is data, which each front end words for itself."""
 
+import ast
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 
+import napari_fpm
 from napari_fpm.cli.console import worded
 from napari_fpm.core.errors import FpmError, refuse_existing
 from napari_fpm.core.remedies import EditSetup, Key, Message, SetKeys, SetOption, joined
@@ -32,3 +36,11 @@ def test_remedies_outlast_nesting_and_the_way_from_a_worker():
     assert error.remedies == (remedy,)
     assert str(error) == "Time 3: Shuffled. To go on, pass calibrate=False. A note."
     assert error.message.cause == "Time 3: Shuffled. A note."
+
+
+def test_no_message_outside_the_command_line_spells_out_a_flag():
+    package = Path(napari_fpm.__file__).parent
+    for path in (path for path in package.rglob("*.py") if path.parent != package / "cli"):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("FpmError", "Message", "Note"):
+                assert not re.search(r"\(--[a-z]", ast.unparse(node)), f"{path.name}, line {node.lineno}"

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 from napari_fpm.core.engine import default_threads, torch_threads
-from napari_fpm.core.errors import FpmError
+from napari_fpm.core.errors import OVERWRITE, FpmError
 from napari_fpm.core.files import check_writable, delete, writing_errors
 from napari_fpm.methods.devices import exclusive, pick_device
 from napari_fpm.model.coverage import coverage
@@ -131,8 +131,8 @@ class _Trainer:
             report(Note(f"Continuing from step {card.steps}."))
         elif not self.job.overwrite:
             raise FpmError(
-                f"{path} holds unfinished training with other settings. "
-                "Repeat that one, choose another name, or ask to overwrite (--overwrite)."
+                f"{path} holds unfinished training with other settings. Repeat that one, or choose another name.",
+                OVERWRITE,
             )
 
     def _save_checkpoint(self) -> None:
