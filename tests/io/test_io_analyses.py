@@ -159,3 +159,12 @@ def test_a_damaged_analysis_is_noticed_and_does_not_cost_the_result(tmp_path):
     (folder / "table/c/0").unlink()
     with pytest.warns(UserWarning, match="without its analysis"):
         np.testing.assert_array_equal(open_result(result.path).phase, PHASE)
+
+
+def test_a_zarr_that_is_saved_over_itself_keeps_the_labels_of_other_programs(tmp_path):
+    theirs, path = discs((40, 60), (20, 20)), tmp_path / "result.ome.zarr"
+    save_result(result_of(1, theirs), path)
+    zarr.create_group(path / "labels").create_group("nuclei").create_array("0", data=theirs)
+    save_result(with_pixel_size(open_result(path), 0.4), path, overwrite=True)
+    labels = zarr.open_group(path / "labels", mode="r")
+    assert labels.attrs["ome"]["labels"] == ["nuclei"] and np.array_equal(labels["nuclei/0"][:], theirs)

@@ -1,5 +1,6 @@
 """Results as multiscale OME-Zarr (NGFF 0.5), with an analysis as its labels."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,6 @@ from napari_fpm.core.region import Region
 from napari_fpm.io import analyses
 from napari_fpm.io.channels import channels_of, name_of
 from napari_fpm.io.draft_store import DraftStore
-from napari_fpm.io.pyramids import CHUNK as CHUNK
 from napari_fpm.io.pyramids import chunk_shape, chunks_of, lazily, level_shapes
 from napari_fpm.io.records import RECORD_KEY
 from napari_fpm.io.zarr_chunks import ZarrChunks, seal
@@ -32,8 +32,16 @@ def write(path: Path, result: Result, stored: dict[str, Any]) -> None:
         da.store(da.asarray(level).rechunk(array.chunks), array, lock=False)  # type: ignore[arg-type]
     if result.analysis:
         write_analysis(path / ANALYSIS, result.analysis, result.layout)
-        list_analysis(path)
+        list_labels(path, analyses.NAME)
     describe(path, result.record, stored)
+
+
+def copy_other_labels(source: Path, target: Path) -> None:
+    """Those that other programs have added."""
+    for folder in (found.parent for found in sorted(source.glob("labels/*/zarr.json"))):
+        if folder.name != analyses.NAME and not folder.name.startswith(f"{analyses.NAME}."):
+            shutil.copytree(folder, target / "labels" / folder.name)
+            list_labels(target, folder.name)
 
 
 def create_levels(path: Path, layout: Layout) -> list[zarr.Array]:
@@ -130,12 +138,12 @@ def write_analysis(folder: Path, analysis: Analysis, layout: Layout) -> None:
     group.update_attributes({"ome": ome, RECORD_KEY: about})
 
 
-def list_analysis(path: Path) -> None:
-    """Among the image's labels, beside any that other programs have added."""
+def list_labels(path: Path, name: str) -> None:
+    """Add a name to the image's list of labels."""
     group = zarr.open_group(path / "labels", mode="a")
     ome: Any = group.attrs.get("ome", {"version": VERSION})
-    if analyses.NAME not in (names := ome.get("labels", [])):
-        group.update_attributes({"ome": ome | {"labels": [*names, analyses.NAME]}})
+    if name not in (names := ome.get("labels", [])):
+        group.update_attributes({"ome": ome | {"labels": [*names, name]}})
 
 
 def read_record(path: Path) -> Any:

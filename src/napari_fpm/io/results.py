@@ -12,7 +12,7 @@ import numpy as np
 
 from napari_fpm.core.errors import OVERWRITE, FpmError, refuse_existing
 from napari_fpm.core.files import check_writable, move
-from napari_fpm.io import ome_tiff, ome_zarr
+from napari_fpm.io import analyses, ome_tiff, ome_zarr
 from napari_fpm.io.failures import reading
 from napari_fpm.io.outputs import drafting
 from napari_fpm.io.pyramids import is_stored
@@ -68,6 +68,8 @@ def save_result(result: Result, path: str | Path, overwrite: bool = False) -> No
     check_output(path, overwrite, result.raw_files)
     with drafting(path) as draft:
         format_of(path).write(draft, result, stored_record(result, path))
+        if result.path == path and format_of(path) is ome_zarr:
+            ome_zarr.copy_other_labels(path, draft)
         publish(draft, path, overwrite)
     if result.path == path:
         _read_from(open_result(path), result, result.analysis)
@@ -99,7 +101,7 @@ def save_analysis(result: Result, analysis: Analysis, overwrite: bool = False) -
         ome_zarr.write_analysis(draft, analysis, result.layout)
         (path / ome_zarr.ANALYSIS).parent.mkdir(exist_ok=True)
         _swap(draft, path / ome_zarr.ANALYSIS)
-        ome_zarr.list_analysis(path)
+        ome_zarr.list_labels(path, analyses.NAME)
     _read_from(saved := open_result(path), result, analysis)
     return saved
 

@@ -11,6 +11,7 @@ import zarr
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
 from napari_fpm.io import ome_zarr
+from napari_fpm.io.pyramids import chunks_of
 from napari_fpm.model.result import Layout, Plane
 from napari_fpm.mosaic.blend import Blender
 from napari_fpm.mosaic.checkpoints import Checkpoints
@@ -33,7 +34,7 @@ def assemble(
     """The pyramid, and each plane's glass."""
     levellings = {}
     levels = ome_zarr.create_levels(path, layout)
-    chunks = [ome_zarr.chunks_of(level) for level in levels]
+    chunks = [chunks_of(level) for level in levels]
     tasks = sum(len(plan.neighbours()) + flat_glass * len(plan.tiles) for plan, *_ in solved.values())
     step = counting("Stitching", tasks + len(solved) * (2 * sum(map(len, chunks)) - len(chunks[0])))
     for plane, (plan, checkpoints, resolution_px) in solved.items():
