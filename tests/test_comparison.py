@@ -212,3 +212,13 @@ def test_the_figure_is_in_colour_with_its_frc_and_a_legend_that_covers_nothing()
 
 def test_a_latin_1_name_can_be_written():
     assert result_entry("caf\udce9", result_of(1, np.zeros((8, 8)))).name == "café"
+
+
+def test_what_was_not_solved_is_not_scored():
+    phase = np.random.default_rng(0).random((64, 64))
+    holed = np.where(np.arange(64) < 40, phase, np.nan)
+    results = {"whole": result_of(1, phase), "holed": result_of(0 * holed + 1, holed)}
+    lineup = line_up([result_entry(*named) for named in results.items()])
+    for reference, other in (0, 1), (1, 0):
+        row = measure(lineup, lineup.results[reference][0]).rows[other]
+        assert "phase_psnr" not in row and "holed is NaN" in row["note"]

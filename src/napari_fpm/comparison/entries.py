@@ -3,8 +3,6 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import add, mul
 from typing import Any
 
 import dask.array as da
@@ -16,6 +14,7 @@ from napari_fpm.core.region import Region
 from napari_fpm.exporting.eyepiece import as_seen
 from napari_fpm.io.channels import plain_text
 from napari_fpm.io.failures import by
+from napari_fpm.measuring.planes import in_focus
 from napari_fpm.model.result import Plane, PlaneRecord, Result
 from napari_fpm.model.stack import COLOURS, Stack
 from napari_fpm.quality.bright_field import bright_frames
@@ -41,6 +40,10 @@ class Entry:
         patch = Patch.over(region, self.upsampling)
         return as_field(self.intensity(patch), self.phase(patch) if self.phase else np.zeros(patch.shape))
 
+    def has_gaps(self, region: Region) -> bool:
+        """Whether a part of it could not be solved, or was masked."""
+        return self.intensity.has_gaps(Patch.over(region, self.upsampling))
+
     def rgb(self, patch: Patch) -> np.ndarray:
         """As through an eyepiece. A colour that was not acquired stays black."""
         planes = [self.colours[name](patch) if name in self.colours else np.zeros(patch.shape) for name in COLOURS]
@@ -54,13 +57,11 @@ def compared_plane(result: Result, colour: int = 0) -> PlaneRecord:
 
 
 def result_entry(name: str, result: Result, stack: Stack | None = None) -> Entry:
-    name, layout, plane = plain_text(name), result.layout, compared_plane(result).plane
+    focused = in_focus(result)
+    name, layout, plane = plain_text(name), focused.layout, compared_plane(focused).plane
 
     def picture(at: Plane, channel: int) -> Picture:
-        levels = [level[layout.index(at, channel)] for level in result.levels]
-        if result.record.holds_slices:  # everything in focus: intensities multiply, and phases add
-            places = [layout.index(at._replace(depth=n), channel) for n in range(len(layout.defocus_um))]
-            levels = [reduce(add if channel else mul, (level[place] for place in places)) for level in result.levels]
+        levels = [level[layout.index(at, channel)] for level in focused.levels]
         return Picture(levels, layout.region[:2], 1 / layout.upsampling)
 
     colours = {colour: picture(plane._replace(colour=number), 0) for number, colour in enumerate(layout.colours)}

@@ -58,6 +58,13 @@ class Picture:
     step: float  # of the finest level
 
     def __call__(self, patch: Patch) -> np.ndarray:
+        """0 where the picture is NaN."""
+        return self._sampled(patch, np.nan_to_num)
+
+    def has_gaps(self, patch: Patch) -> bool:
+        return bool(self._sampled(patch, np.isnan).max() > 0.5)
+
+    def _sampled(self, patch: Patch, of_values: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         depth = min(int(math.log2(max(patch.step / self.step, 1)) + 1e-6), len(self.levels) - 1)
         level, size = self.levels[depth], self.step * 2**depth
         first = (np.array([patch.top, patch.left]) - self.origin - (size - self.step) / 2) / size
@@ -65,7 +72,7 @@ class Picture:
         last = first + stride * (np.array(patch.shape) - 1)
         low = np.clip(first.astype(int) - SPLINE_REACH_PX, 0, np.array(level.shape) - 1)
         high = np.clip(last.astype(int) + SPLINE_REACH_PX + 1, low + 1, level.shape)
-        block = np.nan_to_num(np.asarray(level[low[0] : high[0], low[1] : high[1]], np.float32))
+        block = of_values(np.asarray(level[low[0] : high[0], low[1] : high[1]])).astype(np.float32)
         on_grid = np.allclose([stride, *first], np.rint([stride, *first]), 0, 1e-6)
         order = 0 if on_grid else 3
         return ndimage.affine_transform(block, [stride] * 2, first - low, patch.shape, order=order, mode="nearest")

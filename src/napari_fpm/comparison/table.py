@@ -80,6 +80,8 @@ def measure(lineup: Lineup, reference: Entry | None, template: Job | None = None
                 row |= {"resolution_um": None, "note": str(error)}
         elif entry is reference:
             row["note"] = "The reference."
+        elif holed := [one for one in (entry, reference) if one and one.has_gaps(lineup.window)]:
+            row["note"] = f"Not scored: {holed[0].name} is NaN in part of this region. Choose one that was solved."
         else:
             row |= asdict(score(entry.field(lineup.window), wanted))
     if reference:
