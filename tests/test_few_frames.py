@@ -70,6 +70,11 @@ def test_the_best_leds_of_a_board_show_slow_phase(tmp_path):
     assert coverage(board.replace(illumination=LedTable(**read_led_table(tmp_path / "leds.csv")))).oblique
     with pytest.raises(FpmError, match="exists"):
         save_best_leds(board, 9, tmp_path / "leds.csv")
+    assert save_best_leds(board, 9, tmp_path / "leds.csv", overwrite=True) == 9
+    for name, content in ("stack.tif", "II*"), ("board.csv", "x_mm,y_mm,z_mm"):
+        (tmp_path / name).write_text(content)
+        with pytest.raises(FpmError, match="will not be overwritten"):
+            save_best_leds(board, 9, tmp_path / name, overwrite=True)
 
 
 def test_a_dense_stacks_calibration_serves_a_few_of_its_leds():

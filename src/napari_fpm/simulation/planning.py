@@ -7,15 +7,18 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from napari_fpm.core.errors import refuse_existing
+from napari_fpm.core.errors import FpmError, refuse_existing
 from napari_fpm.core.files import check_writable
+from napari_fpm.io.failures import reading
 from napari_fpm.io.outputs import writing
+from napari_fpm.io.stamps import Stamp
 from napari_fpm.model.coverage import Coverage, coverage
 from napari_fpm.model.geometry import led_positions_mm
 from napari_fpm.model.setup import Setup
 from napari_fpm.simulation.thinning import sparse_frames
 
 DIRECTIONS = 72
+NUMBER = "number"  # heads the first column of a table of the best LEDs
 EDGE_RING = 0.88  # pupil radii: near the edge, yet clear of the half-bright frames
 PROBES = 96  # along each side of the spectrum
 
@@ -58,12 +61,15 @@ def advice(setup: Setup) -> str:
 def save_best_leds(setup: Setup, count: int, path: Path, overwrite: bool = False) -> int:
     """Write a table of the LEDs that tell most in so many frames, and return how many there are."""
     check_writable(path)
+    with reading(path):
+        if path.exists() and not Stamp.at(path).head.startswith(f"{NUMBER},".encode()):
+            raise FpmError(f"{path} is no earlier choice of LEDs, so it will not be overwritten. Choose another name.")
     refuse_existing(path, overwrite)
     frames, lights = sparse_frames(setup, count), setup.illumination
     leds, angles = np.argsort(setup.frame_of_led)[frames], coverage(setup).na
     values, names = (angles, "na_x,na_y") if lights.plane_waves else (led_positions_mm(lights), "x_mm,y_mm,z_mm")
     with writing(path) as file:
-        np.savetxt(file, np.c_[frames, values[leds]], "%.6g", ",", header=f"number,{names}", comments="")
+        np.savetxt(file, np.c_[frames, values[leds]], "%.6g", ",", header=f"{NUMBER},{names}", comments="")
     return len(frames)
 
 
