@@ -1,6 +1,7 @@
 """Labels as other programs hand them over, and as they get them back."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from fpm_helpers import discs, result_of
 from PIL import Image
 from scipy import ndimage
 
-from napari_fpm import FpmError, measure, save_cells, save_result
+from napari_fpm import Analysis, FpmError, measure, save_cells, save_result
 from napari_fpm.measuring.cells import analyse
 from napari_fpm.measuring.label_files import checked_labels, open_labels, save_labels
 from napari_fpm.measuring.masks import numbered
@@ -128,3 +129,25 @@ def test_the_kept_labels_are_written_for_each_time(width, tmp_path):
     save_labels(result, analyse(result, labels, MeasureSettings(keep=keep)), tmp_path / "a.tif")
     wanted = [labels * (labels > 40_000), labels * (labels < 120_000)]
     np.testing.assert_array_equal(tifffile.imread(tmp_path / "a.tif"), wanted)
+
+
+def test_labels_are_written_without_a_table_and_to_a_name_that_is_text(tmp_path):
+    save_labels(RESULT, analyse(RESULT, LABELS).outdated(), str(tmp_path / "labels.tif"))
+    assert np.array_equal(tifffile.imread(tmp_path / "labels.tif"), LABELS)
+
+
+@pytest.mark.parametrize("name", ["cells.ome.tif", "cells.ome.zarr"])
+def test_a_result_gives_its_outlines_as_labels_and_never_its_pixels(name, tmp_path):
+    series = result_of(1, LABELS > 0, times=2)  # of the shape that the result's two channels have
+    save_result(RESULT, tmp_path / name)
+    with pytest.raises(FpmError, match="holds no labels"):
+        measure(series, tmp_path / name)
+    save_result(replace(RESULT, analysis=Analysis(LABELS)), tmp_path / name, overwrite=True)
+    assert measure(series, tmp_path / name)["area_um2"].tolist() == AREAS * 2
+
+
+def test_a_results_labels_that_lost_a_chunk_are_refused(tmp_path):
+    save_result(replace(RESULT, analysis=Analysis(LABELS)), path := tmp_path / "cells.ome.zarr")
+    (path / "labels/fpm-cells/0/c/0/0").unlink()
+    with pytest.raises(FpmError, match="is missing"):
+        measure(RESULT, path)

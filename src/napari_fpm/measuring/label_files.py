@@ -10,18 +10,22 @@ import tifffile
 import zarr
 
 from napari_fpm.core.errors import FpmError
+from napari_fpm.io import results
 from napari_fpm.io.failures import reading, some
 from napari_fpm.io.inputs import EXPORTER
 from napari_fpm.io.outputs import check_target, writing
-from napari_fpm.io.pyramids import CHUNK
+from napari_fpm.io.pyramids import CHUNK, lazily
 from napari_fpm.io.readers.numpy_files import read_npy
 from napari_fpm.io.readers.zarr_store import is_result, is_zarr, ome_of
+from napari_fpm.io.records import RECORD_KEY
 from napari_fpm.io.tiff_windows import TiffWindows
+from napari_fpm.io.zarr_chunks import ZarrChunks
 from napari_fpm.measuring.labels import label_blocks, label_reader, leading_axes
 from napari_fpm.measuring.masks import numbered
 from napari_fpm.measuring.planes import in_focus, measured_planes
 from napari_fpm.model.analysis import Analysis
-from napari_fpm.model.result import Result
+from napari_fpm.model.measurement import Cells
+from napari_fpm.model.result import Layout, Plane, Result
 from napari_fpm.progress import check_cancelled
 
 TIFF = ".tif", ".tiff"
@@ -35,7 +39,7 @@ def open_labels(path: Path) -> Any:
         if ending == ".zarr" or is_zarr(path):
             return _open_zarr(path)
         if ending in TIFF:
-            return TiffWindows(path)
+            return _open_tiff(path)
         if ending == ".png":
             return iio.imread(path, mode="P" if iio.immeta(path)["mode"] == "P" else None)  # not a palette's colours
         if ending == ".npy":
@@ -53,29 +57,27 @@ def checked_labels(path: Path, result: Result) -> Any:
     return labels
 
 
-def save_labels(result: Result, analysis: Analysis, path: Path, overwrite: bool = False) -> None:
-    """The labels of the rows that are kept, as a TIFF with the result's scale, and its time and depth."""
-    check_target(path, TIFF, overwrite)
+def save_labels(result: Result, analysis: Analysis, path: str | Path, overwrite: bool = False) -> None:
+    """The labels of the rows that are kept, as a TIFF with the result's scale, and its time and depth.
+
+    Without a table, as after levelling, all labels are written.
+    """
+    check_target(path := Path(path), TIFF, overwrite)
     layout, kept, read = in_focus(result).layout, analysis.kept, label_reader(analysis.labels, result.layout)
-    assert kept is not None
-    dtype = np.promote_types(np.min_scalar_type(kept["label"].max(initial=0)), np.uint16)
     leading, shape = leading_axes(layout), result.levels[0].shape[-2:]
 
     def blocks() -> Iterator[np.ndarray]:
         for plane in measured_planes(layout, 0):
-            here = np.ones(len(kept["label"]), bool)
-            if "t" in leading:
-                here &= kept["time"] == plane.time
-            if "z" in leading:
-                here &= kept["defocus_um"] == layout.defocus_um[plane.depth]
             for _, labels in label_blocks(read, result, plane):
                 check_cancelled()
-                yield np.where(np.isin(labels, kept["label"][here]), labels, 0).astype(dtype)
+                yield labels if kept is None else np.where(np.isin(labels, _labels_in(kept, layout, plane)), labels, 0)
 
+    largest = max(block.max() for block in blocks()) if kept is None else kept["label"].max(initial=0)
+    dtype = np.promote_types(np.min_scalar_type(largest), np.uint16)
     with writing(path) as file:
         tifffile.imwrite(
             file,
-            blocks(),
+            (block.astype(dtype) for block in blocks()),
             shape=(*leading.values(), *shape),
             dtype=dtype,
             photometric="minisblack",
@@ -87,6 +89,28 @@ def save_labels(result: Result, analysis: Analysis, path: Path, overwrite: bool 
             software=EXPORTER,
             metadata={"axes": "".join(leading).upper() + "YX"},
         )
+
+
+def _labels_in(cells: Cells, layout: Layout, plane: Plane) -> np.ndarray:
+    here = np.ones(len(cells["label"]), bool)
+    if "time" in cells:
+        here &= cells["time"] == plane.time
+    if "defocus_um" in cells:
+        here &= cells["defocus_um"] == layout.defocus_um[plane.depth]
+    return cells["label"][here]
+
+
+def _open_tiff(path: Path) -> Any:
+    """Its first image, or a result's outlines."""
+    if not results.is_result(path):
+        return TiffWindows(path)
+    if analysis := results.open_result(path).analysis:
+        return analysis.labels
+    raise _no_labels(path)
+
+
+def _no_labels(path: Path) -> FpmError:
+    return FpmError(f"{path} is a reconstruction, and holds no labels.")
 
 
 def _open_npy(path: Path) -> Any:
@@ -108,7 +132,9 @@ def _open_zarr(path: Path) -> Any:
     if "labels" in node.group_keys():
         return _open_zarr(path / "labels")
     if is_result(path):
-        raise FpmError(f"{path} is a reconstruction, and holds no labels.")
+        raise _no_labels(path)
+    if RECORD_KEY in node.attrs:  # our own, which can tell a lost chunk from an empty one
+        return lazily(ZarrChunks(path, "0"))
     if "multiscales" in ome:
         return node[ome["multiscales"][0]["datasets"][0]["path"]]
     names = ["0"] if "0" in node else ome.get("labels") or sorted(node.keys())
