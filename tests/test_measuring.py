@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import sys
 from dataclasses import replace
 
 import dask.array as da
@@ -160,7 +162,7 @@ def test_the_command_takes_labels_as_programs_save_them(saved, tmp_path, name, w
         (("--outlines", "cells.png"), "End its name in"),
         (("--reuse",), "Measure it with --save first"),
         (("--reuse", "--labels", "small.npy"), "Leave one out"),
-        (("--save", "--pixel", 0.4), "Save the result first"),
+        (("--save", "--pixel", 0.4), "Leave out --pixel, or --save"),
         (("-o", "small.npy"), "End its name in .csv"),
         (("-o", "taken.csv"), "exists already"),
     ],
@@ -224,3 +226,28 @@ def test_a_binned_camera_marks_every_row_of_a_run_with_a_boolean_mask(tmp_path):
     with pytest.warns(UserWarning, match="the file records 3.25 µm"):
         table = measure(result, discs(result.phase.shape, (20, 20), (60, 60)))
     assert ["pixel size in doubt" in doubt for doubt in table["doubt"]] == [True, True]
+
+
+def test_levelling_takes_no_unsolved_pixel_for_glass():
+    phase = np.full((2, 1, 96, 160), 0.3)
+    phase[0, :, :, 100:] = phase[1] = np.nan
+    result = result_of(0 * phase + 0.8, phase, times=2)
+    levelled = level_on_glass(result, np.ones((96, 160)))
+    np.testing.assert_allclose(levelled.intensity, 0 * phase[:, 0] + 1, atol=1e-3)
+    np.testing.assert_allclose(levelled.phase, 0 * phase[:, 0], atol=1e-3)
+    assert [bool(entry.glass) for entry in levelled.record.planes] == [True, False]
+    with pytest.raises(FpmError, match="where the result is NaN"):
+        level_on_glass(result, np.indices((96, 160))[1] > 120)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems hold file names as Unicode")
+def test_a_mask_in_a_latin_1_folder_serves_a_run(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"caf\xe9")).mkdir()
+    tifffile.imwrite(folder / "mask.tif", np.eye(48, dtype=bool))
+    stack = napari_fpm.stack_from_array(simulated().frames, SETUP.with_frames(mask_file=str(folder / "mask.tif")))
+    napari_fpm.reconstruct(stack, output=tmp_path / "result.ome.zarr", **QUICK)
+    setup = open_result(tmp_path / "result.ome.zarr").setup
+    assert setup.frames.mask_file == str(folder / "mask.tif")
+    with pytest.raises(FpmError, match="not UTF-8"):
+        napari_fpm.save_setup(setup, tmp_path / "fpm.toml")
+    napari_fpm.save_setup(setup, folder / "fpm.toml")

@@ -62,6 +62,8 @@ def measure(
         raise FpmError(f"--by, --threshold and --diameter are for finding cells. Leave them out, or {given}.")
     if labels and reuse:
         raise FpmError("--labels and --reuse each give the outlines. Leave one out.")
+    if save and pixel is not None:
+        raise FpmError("--save keeps a table only at the result's own scale. Leave out --pixel, or --save.")
     if output:
         check_target(output, TABLES, overwrite)
     for path in outlines:

@@ -1,6 +1,7 @@
 """Reading and writing fpm.toml."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -183,6 +184,11 @@ def save_setup(setup: Setups, path: str | os.PathLike[str], overwrite: bool = Fa
     path = Path(path)
     target = path.resolve()  # A link stays a link.
     text = setup_to_toml({colour: _relative(one, target.parent) for colour, one in _by_colour(setup).items()})
+    if re.search("[\ud800-\udfff]", text):
+        raise FpmError(
+            f"Cannot write {path}: the path to a file that the setup names is not UTF-8, which TOML needs. "
+            "Rename that file or its folder, or save the setup beside it."
+        )
     refuse_input(path)
     refuse_existing(path, overwrite)
     with writing_errors(target), atomically(target, durable=True) as stream:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from math import ceil
 from typing import Any
 from uuid import uuid4
 
@@ -53,17 +54,22 @@ def level_on_glass(result: Result, mask: Any) -> Result:
     for done, entry in enumerate(result.record.planes):
         report(Progress("Levelling", done, len(result.record.planes)))
         values, quiet = _glass_values(result, entry.plane, mask.shape, block_px)
-        phase, brightness = (_surface(part, mask * quiet) for part in values)
+        if not (weight := mask * quiet).any():  # all its glass is NaN
+            planes.append(entry)
+            continue
+        phase, brightness = (_surface(part, weight) for part in values)
         for channel, surface in enumerate((np.exp(brightness), phase)):
             surfaces[result.layout.index(entry.plane, channel)] = channel, surface.astype(np.float32)
         record = GlassRecord(
             block_px=block_px,
             shape=mask.shape,
             packed=GlassRecord.pack(mask),
-            roughness_rad=entry.glass.roughness_rad if entry.glass else round(float(values[0][mask].std()), 4),
+            roughness_rad=entry.glass.roughness_rad if entry.glass else round(float(values[0][weight > 0].std()), 4),
             far_share=round(float(far.mean()), 3),
         )
         planes.append(entry.replace(glass=record))
+    if not surfaces:
+        raise FpmError("The glass is marked only where the result is NaN. Mark some where it was solved.")
     levels = [_levelled(level, surfaces, block_px / 2**number) for number, level in enumerate(result.levels)]
     changed = result.record.replace(planes=tuple(planes), fingerprint="")
     return replace(result, levels=levels, record=changed, analysis=result.analysis and result.analysis.outdated())
@@ -79,9 +85,12 @@ def _glass_values(result: Result, plane: Plane, shape: tuple[int, ...], block_px
     step = max(1, int(detail_px / glass.SAMPLES))
     for block in chunks_of(result.levels[0]):
         report(Progress("Levelling"))
-        intensity, phase = (np.nan_to_num(block_of(result, plane, n, block)[::step, ::step]) for n in range(2))
+        intensity, phase = (block_of(result, plane, n, block)[::step, ::step] for n in range(2))
         if min(phase.shape) > 1:  # a gradient needs two pixels
-            terms = glass.pixel_terms(intensity.clip(0), phase, detail_px / step)
+            terms = glass.pixel_terms(np.nan_to_num(intensity).clip(0), np.nan_to_num(phase), detail_px / step)
+            if (unknown := np.isnan(intensity + phase)).any():
+                reach = ceil(glass.DETAIL * detail_px / step)  # of the terms' blur
+                terms *= ~ndimage.maximum_filter(unknown, 2 * reach + 1)
             place, part = _block_sums(terms, block.top, block.left, step, block_px)
             sums[:, *place] += part
     bright, claim = np.maximum(sums[3:5], 1e-30)

@@ -1,6 +1,7 @@
 """Every acquisition gets a calibration of its own. From another's it takes only what belongs to the microscope."""
 
 import hashlib
+import json
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,10 @@ def calibration_of(
         return earlier
     if not saved.exists():
         found = calibrate(decoded, require_setup(stack), Engine(threads), check, earlier, thick)
+        fields = found.replace(origin=_origin(stack, decoded)).model_dump(mode="json")
         with atomically(saved, durable=True) as file:
-            file.write(found.replace(origin=_origin(stack, decoded)).model_dump_json().encode())
-    return Calibration.model_validate_json(saved.read_bytes())
+            file.write(json.dumps(fields).encode())  # pydantic's own JSON refuses a path that is not UTF-8
+    return Calibration(**json.loads(saved.read_bytes()))
 
 
 def _origin(stack: Stack, decoded: DecodedStack, like: object = None) -> Origin:
