@@ -1,6 +1,7 @@
 """The table of cells: slices, shapes, clumps, stains, doubts, and the choice of rows."""
 
 import csv
+import json
 import tracemalloc
 from dataclasses import replace
 
@@ -12,7 +13,7 @@ from pydantic import ValidationError
 from scipy import ndimage, spatial
 from skimage import measure as regions
 
-from napari_fpm import FpmError, measure, save_cells
+from napari_fpm import FpmError, export, measure, save_cells
 from napari_fpm.core.region import Region
 from napari_fpm.io.pyramids import chunks_of
 from napari_fpm.measuring.cells import analyse
@@ -221,3 +222,35 @@ def test_memory_does_not_grow_with_the_mosaic():
         tracemalloc.stop()
         assert len(cells["label"]) == count
     assert peaks[1] < 1.25 * peaks[0]
+
+
+def test_rows_of_a_failed_time_point_do_not_quote_its_error():
+    result = on_known_glass(result_of(1, TWO, times=2))
+    failure = "Time point 1: Cannot read /home/someone/stack.tif: it ends within picture 3."
+    failed = replace(result, record=result.record.replace(planes=result.record.planes[:1], failures=[failure]))
+    with pytest.warns(UserWarning, match="someone"):
+        assert measure(failed, TWO)["doubt"].tolist() == ["", "", "not solved", "not solved"]
+
+
+def test_an_analysis_is_measured_again_with_its_own_settings():
+    result = result_of(1, TWO)
+    first = analyse(result, TWO, MeasureSettings(increment_um3_per_pg=0.36, keep=RowFilter(ranges={"label": (2, 2)})))
+    assert analyse(result, first.outdated()).kept["dry_mass_pg"] == pytest.approx(first.cells["dry_mass_pg"][1:])
+
+
+def test_a_cell_in_a_deeper_slice_has_its_outline(tmp_path):
+    sliced = along_z(result_of(1, TWO))
+    analysis = analyse(sliced, np.stack([0 * TWO, TWO * (TWO == 1), TWO]))
+    export(replace(sliced, analysis=analysis), tmp_path / "cells.geojson")
+    features = json.loads((tmp_path / "cells.geojson").read_text())["features"]
+    masses = [feature["properties"]["measurements"]["dry_mass_pg"] for feature in features]
+    assert masses == analysis.cells["dry_mass_pg"].tolist() and len(masses) == 2
+
+
+@pytest.mark.parametrize("edge", [100, 1024])
+def test_a_cell_that_a_masked_area_cuts_is_marked(edge):
+    labels = discs((40, edge + 40), (20, 20), (20, edge - 2))
+    phase = np.where(np.arange(edge + 40) < edge, labels > 0, np.nan)
+    labels[:, edge:] = 0
+    result = on_known_glass(result_of(0 * phase + 1, phase))
+    assert measure(result, labels)["doubt"].tolist() == ["", "pixels missing"]

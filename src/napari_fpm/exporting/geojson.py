@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterator
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from napari_fpm.io.outputs import check_target, writing
 from napari_fpm.io.pyramids import chunks_of
 from napari_fpm.model.analysis import Analysis
 from napari_fpm.model.measurement import Cells
-from napari_fpm.model.result import Layout, Result
+from napari_fpm.model.result import Layout, Record, Result
 from napari_fpm.progress import Progress, report
 
 OUTLINES = ".geojson"
@@ -31,7 +32,7 @@ def export_outlines(result: Result, path: str | Path, overwrite: bool = False) -
     check_target(path, [OUTLINES], overwrite)
     with writing(path) as file:
         file.write(b'{"type":"FeatureCollection","features":[')
-        for count, feature in enumerate(_features(analysis, result.layout), 1):
+        for count, feature in enumerate(_features(analysis, result.record), 1):
             file.write(b",\n" if count > 1 else b"\n")
             file.write(json.dumps(feature, separators=(",", ":"), allow_nan=False).encode())
         file.write(b"\n]}\n")
@@ -40,11 +41,12 @@ def export_outlines(result: Result, path: str | Path, overwrite: bool = False) -
     return f"{count} outlines, with their figures ({analysis.settings.keep})."
 
 
-def _features(analysis: Analysis, layout: Layout) -> Iterator[dict[str, Any]]:
-    labels, cells = labels_of(analysis, layout), analysis.kept
-    rows = _rows(cells, labels, layout) if cells else {}
-    for index in np.ndindex(labels.shape[:-2]):
-        at = dict(zip(labels.sizes, index, strict=False))
+def _features(analysis: Analysis, record: Record) -> Iterator[dict[str, Any]]:
+    labels, cells = labels_of(analysis, record.layout), analysis.kept
+    axes = [axis for axis in labels.sizes if axis == "t" or (axis == "z" and not record.holds_slices)]
+    rows = _rows(cells, axes, record.layout) if cells else {}
+    for index in np.ndindex(labels.shape[: len(axes)]):
+        at = dict(zip(axes, index, strict=True))
         for label, polygons in _traced(labels, index):
             if cells:
                 for place, row in rows.get((index, label), ()):
@@ -54,14 +56,17 @@ def _features(analysis: Analysis, layout: Layout) -> Iterator[dict[str, Any]]:
 
 
 def _traced(labels: LabelLevel, index: tuple[int, ...]) -> Iterator[tuple[int, list[Polygon]]]:
+    """An index without the labels' depth looks through all slices, as a thick specimen is measured."""
+    depths = list(np.ndindex(labels.shape[len(index) : -2]))
+
     def read(window: Region) -> np.ndarray:
         report(Progress("Tracing outlines"))
-        return labels[*index, *window.slices]
+        return reduce(np.maximum, (labels[*index, *depth, *window.slices] for depth in depths))
 
     return traced(read, chunks_of(labels))
 
 
-def _rows(cells: Cells, labels: LabelLevel, layout: Layout) -> dict[tuple[Any, int], list[tuple[Place, int]]]:
+def _rows(cells: Cells, axes: list[str], layout: Layout) -> dict[tuple[Any, int], list[tuple[Place, int]]]:
     """By the labels' plane and the label. Labels without time or depth have a row at every one."""
     count, rows = len(cells["label"]), dict[tuple[Any, int], list[tuple[Place, int]]]()
     times, depths = cells.get("time", np.zeros(count)), np.zeros(count)
@@ -69,7 +74,7 @@ def _rows(cells: Cells, labels: LabelLevel, layout: Layout) -> dict[tuple[Any, i
         depths = np.rint((cells["defocus_um"] - layout.defocus_um[0]) / layout.depth_step_um)
     for row, (label, time, depth) in enumerate(zip(cells["label"], times, depths, strict=True)):
         at = {"t": int(time), "z": int(depth)}
-        index = tuple(at[axis] for axis in labels.sizes if axis in at)
+        index = tuple(at[axis] for axis in axes)
         rows.setdefault((index, int(label)), []).append(((at["t"], at["z"]), row))
     return rows
 

@@ -86,8 +86,13 @@ def measure(
 
 
 def analyse(result: Result, labels: Any = None, settings: MeasureSettings | None = None) -> Analysis:
-    """As `measure`, but with the outlines and the settings beside the whole table, to be kept with the result."""
-    analysis, cautions = analysis_of(result, labels, settings or MeasureSettings())
+    """As `measure`, but with the outlines and the settings beside the whole table, to be kept with the result.
+
+    An earlier analysis as `labels` is measured again, with its own settings unless others are given.
+    """
+    if settings is None:
+        settings = labels.settings if isinstance(labels, Analysis) else MeasureSettings()
+    analysis, cautions = analysis_of(result, labels, settings)
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     return analysis
@@ -158,7 +163,7 @@ def measure_cells(
     stained = marks.stained(shapes, contents, len(planes))
     if not weigh_stained:
         mass[stained] = np.nan
-    missing = ~np.isfinite(contents.mean_phase + contents.absorbance.sum(0))
+    missing = contents.at_gap | ~np.isfinite(contents.mean_phase + contents.absorbance.sum(0))
     doubt = doubts.column(row_planes, contents.in_zones, {"pixels missing": missing, "negative mass": mass < 0})
     return {
         "label": shapes.label if shapes.label.max(initial=0) >= 2**63 else shapes.label.astype(np.int64),

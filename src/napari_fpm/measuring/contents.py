@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from scipy import ndimage
 
 from napari_fpm.core.region import Region
 from napari_fpm.measuring.planes import absorbance, block_of, is_dark
@@ -15,6 +16,7 @@ from napari_fpm.model.result import Plane, Result
 
 LOG_AMPLITUDE = math.log(10) / 2  # for an absorbance of 1
 CLEAR = 1e-3  # the least matter in a pixel, so that a label on empty glass is evenly filled
+GAP_REACH_PX = 3  # a finder's outline may end this short of the NaN that cuts its cell
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Contents:
     spread: np.ndarray  # the matter's variance over the outline's: 1 if it is even, less if it is heaped
     kurtosis: np.ndarray  # of the matter along the long axis, less its squared skew: 1 for two points of any weights
     in_zones: np.ndarray  # (zone, label): whether any pixel lies in one of the zone's regions
+    at_gap: np.ndarray  # whether it holds or borders pixels that are NaN
 
 
 def contents_of(
@@ -43,13 +46,19 @@ def contents_of(
 ) -> Contents:
     colours, count = [plane._replace(colour=n) for n in range(len(result.layout.colours) or 1)], len(shapes.label)
     moments, means, peaks = np.zeros((7, count)), np.zeros((2 + len(colours), count)), np.full(count, np.nan)
-    in_zones = np.zeros((len(zones), count), bool)
+    in_zones, at_gap = np.zeros((len(zones), count), bool), np.zeros(count, bool)
+    whole, margin = Region(0, 0, *result.levels[0].shape[-2:]), _margin(result, plane)
     for block, labels in blocks:
         spans, inside = Spans.of(labels, block), labels != 0
         if not len(spans.label):
             continue
         owner, offsets = np.searchsorted(shapes.label, spans.label), spans.offsets
-        phase = block_of(result, plane, 1, block)[inside]
+        window = whole.around(block.center, (block.height + 2 * margin, block.width + 2 * margin))
+        around, core = block_of(result, plane, 1, window), block.within(window).slices
+        if (gaps := np.isnan(around)).any():
+            near = ndimage.maximum_filter(gaps, 2 * GAP_REACH_PX + 1)[core]
+            at_gap[np.searchsorted(shapes.label, labels[near & inside].astype(np.uint64))] = True
+        phase = around[core][inside]
         absorbances = [absorbance(block_of(result, colour, 0, block)[inside]) for colour in colours]
         matter = np.abs(phase) + LOG_AMPLITUDE * np.abs(absorbances[plane.colour]) + CLEAR
         dark = is_dark(reduce(np.maximum, absorbances), phase)
@@ -61,7 +70,14 @@ def contents_of(
             for region in filter(block.intersection, regions):
                 in_zone[owner[spans.reach(region)]] = True
     means /= shapes.area
-    return Contents(means[0], peaks, means[2:], means[1], moments[0], *_spread_and_kurtosis(moments, shapes), in_zones)
+    spread, kurtosis = _spread_and_kurtosis(moments, shapes)
+    return Contents(means[0], peaks, means[2:], means[1], moments[0], spread, kurtosis, in_zones, at_gap)
+
+
+def _margin(result: Result, plane: Plane) -> int:
+    """How far to read beyond each block: only in a mosaic with gaps, which its coarsest level still shows."""
+    has_gaps = len(result.levels) > 1 and np.isnan(np.asarray(result.levels[-1][result.layout.index(plane, 1)])).any()
+    return GAP_REACH_PX if has_gaps else 0
 
 
 def _moments(matter: np.ndarray, spans: Spans, shapes: Shapes, owner: np.ndarray) -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ import numpy as np
 from napari_fpm.core.region import Region
 from napari_fpm.model.result import Plane, Record
 from napari_fpm.quality.caveats import in_short, warnings_by_plane
+from napari_fpm.quality.doubts import UNSOLVED
 
 SEPARATOR = "; "
 
@@ -20,8 +21,10 @@ class Doubts:
             return plane._replace(depth=0) if record.holds_slices else plane
 
         self._of_planes: dict[Plane, list[str]] = defaultdict(list)
+        solved = {entry.plane for entry in record.planes}
         for plane, lines in warnings_by_plane(record).items():
-            self._of_planes[measured(plane)] += map(in_short, lines)
+            # A failure's own words may hold the user's folders, which must not go into a table that is shared.
+            self._of_planes[measured(plane)] += map(in_short, lines if plane in solved else [UNSOLVED])
         self._tiles: dict[tuple[Plane, str], set[Region]] = defaultdict(set)
         for entry in record.planes:
             for tile in entry.residual.by_tile:
