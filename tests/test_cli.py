@@ -119,10 +119,11 @@ def test_a_batch_may_have_one_input(folder, stack, tmp_path):
 
 def test_calibrate_saves_a_setup_for_the_next_acquisition(tmp_path):
     stack = write_stack(tmp_path, cells(SETUP.with_microscope(defocus_um=70)).frames)
+    tifffile.imwrite(stack, tifffile.imread(stack), imagej=True, resolution=(0.5, 0.5), metadata={"unit": "um"})
     assert run("calibrate", stack, "-o", tmp_path / "fpm.toml")[0] == 1
     code, text = run("calibrate", stack, "-o", tmp_path / "found.toml")
     assert code == 0
-    assert "The defocus is" in text
+    assert "The defocus is" in text and "the file records 2 µm" in text
     assert load_setup(tmp_path / "found.toml").microscope.defocus_um == pytest.approx(70, abs=3)
 
 

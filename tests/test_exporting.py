@@ -1,5 +1,6 @@
 """Pictures for other programs, and what saved results tell them."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -147,3 +148,11 @@ def test_an_export_replaces_an_earlier_one(tmp_path, name):
     for intensity in 1.1, 0:
         export(result_of(intensity, RAMP[:20]), tmp_path / name, overwrite=True)
     assert not np.asarray(Image.open(tmp_path / name)).any()
+
+
+def test_the_phase_of_an_earlier_result_warns_of_its_open_sign(tmp_path):
+    result = result_of(1, np.zeros((8, 8)))
+    planes = [one.replace(calibration=one.calibration.replace(turn_settled=False)) for one in result.record.planes]
+    save_result(replace(result, record=result.record.replace(planes=planes)), saved := tmp_path / "result.ome.tif")
+    outcome = CliRunner().invoke(app, ["export", str(saved), "-o", str(tmp_path / "phase.tif"), "--nm"])
+    assert outcome.exit_code == 0 and "The sign of the phase" in outcome.output

@@ -13,7 +13,7 @@ from scipy import ndimage
 
 from napari_fpm import Analysis, FpmError, measure, save_cells, save_result
 from napari_fpm.measuring.cells import analyse
-from napari_fpm.measuring.label_files import checked_labels, open_labels, save_labels
+from napari_fpm.measuring.label_files import open_labels, save_labels
 from napari_fpm.measuring.masks import numbered
 from napari_fpm.model.measurement import MeasureSettings, RowFilter
 
@@ -69,7 +69,7 @@ def test_what_is_no_label_is_refused(value):
 def test_loaded_labels_leave_their_file_free(name, write, tmp_path):
     psutil = pytest.importorskip("psutil")
     write(tmp_path / name, LABELS)
-    labels = checked_labels(tmp_path / name, RESULT)
+    labels = analyse(RESULT, tmp_path / name).labels
     np.testing.assert_array_equal(np.array(labels), LABELS)
     if psutil.LINUX:  # on Windows, renaming is the test
         process = psutil.Process()

@@ -23,6 +23,7 @@ def calibrate(
 ) -> None:
     """Find the true geometry, pupil and focus from the frames, and list the corrections."""
     from napari_fpm import pipeline
+    from napari_fpm.io.pixel_size import pixel_doubts
     from napari_fpm.io.setup_file import save_setup, setup_to_toml
     from napari_fpm.io.stacks import open_stacks
     from napari_fpm.job import Job
@@ -34,6 +35,7 @@ def calibrate(
         check_writable(output)
         refuse_existing(output, overwrite)
     stacks = tuple(open_stacks(stack, setup, frame_axis))
+    warn(dict.fromkeys(doubt for one in stacks for doubt in pixel_doubts(one)))
     job = Job(stacks, region=arguments.parse_region(region), flip=flip, threads=threads)
     for colour, found in zip(job.colours or [None], follow(pipeline.run_calibration(job)), strict=True):
         warn(found.warnings if found.turn_settled else (*found.warnings, UNSETTLED_TURN))

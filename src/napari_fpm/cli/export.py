@@ -27,10 +27,12 @@ def export(
     from napari_fpm.exporting import export as pictures
     from napari_fpm.io.results import open_result
     from napari_fpm.progress import watch
+    from napari_fpm.quality.caveats import caveats
 
     opened, ends = open_result(result), arguments.parse_limits(limits)
     quantity: pictures.Quantity = "opd" if nm else "phase" if phase else "intensity"
     work = partial(pictures.export, colour=colour, time=time, depth=depth, limits=ends, overwrite=overwrite)
     about = follow(watch(partial(work, opened, output, quantity)))
-    warn([*opened.record.warnings, *opened.record.failures])
+    record = opened.record
+    warn([*record.warnings, *record.failures] if quantity == "intensity" else caveats(record))
     console.print(f"Wrote {output}. {about}")

@@ -39,7 +39,7 @@ def write(path: Path, result: Result, stored: dict[str, Any]) -> None:
 def copy_other_labels(source: Path, target: Path) -> None:
     """Those that other programs have added."""
     for folder in (found.parent for found in sorted(source.glob("labels/*/zarr.json"))):
-        if folder.name != analyses.NAME and not folder.name.startswith(f"{analyses.NAME}."):
+        if folder.name.partition(".")[0] != analyses.NAME:  # ours has a suffix while it is set aside
             shutil.copytree(folder, target / "labels" / folder.name)
             list_labels(target, folder.name)
 

@@ -21,7 +21,6 @@ from napari_fpm.io.records import RECORD_KEY
 from napari_fpm.io.tiff_windows import TiffWindows
 from napari_fpm.io.zarr_chunks import ZarrChunks
 from napari_fpm.measuring.labels import label_blocks, label_reader, leading_axes
-from napari_fpm.measuring.masks import numbered
 from napari_fpm.measuring.planes import in_focus, measured_planes
 from napari_fpm.model.analysis import Analysis
 from napari_fpm.model.measurement import Cells
@@ -45,16 +44,6 @@ def open_labels(path: Path) -> Any:
         if ending == ".npy":
             return _open_npy(path)
     raise FpmError(f"Cannot tell the format of {path.name}. Save the labels as {', '.join(ENDINGS)}.")
-
-
-def checked_labels(path: Path, result: Result) -> Any:
-    """A file's labels, with a mask's objects numbered, once all of them are known to suit the result."""
-    labels = numbered(open_labels(path), result)
-    read = label_reader(labels, result.layout)
-    for plane in measured_planes(in_focus(result).layout, 0):
-        for _ in label_blocks(read, result, plane):
-            check_cancelled()
-    return labels
 
 
 def save_labels(result: Result, analysis: Analysis, path: str | Path, overwrite: bool = False) -> None:
