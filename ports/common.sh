@@ -14,7 +14,7 @@ uv() {
 # The arguments are requirements besides the project's own.
 install_project() {
     local stamp
-    stamp=$(cd "$checkout" && find pyproject.toml src -type f -not -path '*/__pycache__/*' | sort | xargs -d '\n' cat | sha256sum)
+    stamp=$(cd "$checkout" && find pyproject.toml src -type f -not -path '*/__pycache__/*' | sort | xargs -d '\n' cat | sha256sum)$*
     if [ "$stamp" != "$(cat "$work/ready")" ]; then
         add -r "$checkout/pyproject.toml" "$@"
         uv build --wheel --clear -o "$work/dist" "$checkout"

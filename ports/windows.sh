@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs napari-fpm on Windows' own Python and wheels under Wine 8, from x86 Debian 12. Needs micromamba and python3.
 # Usage: windows.sh WORK [Python's arguments]    e.g. ... -m napari_fpm.cli demo -o demo.ome.tif
-# For napari's windows, put `xvfb-run -a` in front.
+# For napari's windows, put `xvfb-run -a` in front. ALSO adds requirements, as in ALSO='numpy<2.4'.
 # shellcheck source=ports/common.sh
 . "$(dirname "$0")/common.sh"
 python=3.12 root=$work/python
@@ -38,7 +38,8 @@ if [ ! -e "$work/ready" ]; then
     touch "$work/ready"
 fi
 
-install_project --extra dev 'pyqt6<6.10'  # later Qts need Windows' own ICU, which Wine 8 lacks
+read -ra also <<<"${ALSO:-}"
+install_project --extra dev 'pyqt6<6.10' "${also[@]}"  # later Qts need Windows' own ICU, which Wine 8 lacks
 
 # Wine's services start first, or they would hold our pipes open. Python under Wine 8 cannot write to a Unix file.
 (wineserver -p10; wine cmd /c exit) </dev/null >/dev/null 2>&1 || true

@@ -1,6 +1,6 @@
 import os
 import pickle
-from pathlib import Path
+import sys
 
 import dask.array as da
 import h5py
@@ -115,7 +115,7 @@ def test_chunks_follow_the_storage(tmp_path, name, frames_per_chunk):
     assert open_stack(written(tmp_path, name)).frames.chunksize == (frames_per_chunk, 10, 14)
 
 
-@pytest.mark.skipif(not Path("/proc/self/io").exists(), reason="needs sparse files and Linux's counters")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sparse files and Linux's counters")
 @pytest.mark.parametrize("name", ["large.tif", "large.npy"])
 def test_one_frame_of_4_gb_costs_a_few_frames(tmp_path, name):
     shape, path = (512, 2048, 2048), tmp_path / name

@@ -1,6 +1,7 @@
 """The ways in which opening can fail, each as one message."""
 
 import errno
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,7 +44,8 @@ def reading(path: Path) -> Iterator[None]:
     except (FpmError, Cancelled, MemoryError):
         raise
     except (FileNotFoundError, IsADirectoryError) as error:
-        raise FpmError(f"Cannot read {path}: {error.strerror or 'no such file'}.") from error
+        # Windows words one error in several ways, and in the user's language.
+        raise FpmError(f"Cannot read {path}: {os.strerror(error.errno or errno.ENOENT)}.") from error
     except Exception as error:
         raise FpmError(f"Cannot read {path}: {_cause_and_remedy(error)}") from error
 
