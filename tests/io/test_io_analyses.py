@@ -75,16 +75,20 @@ def test_labels_that_cannot_be_kept_are_refused(tmp_path):
 
 def test_other_programs_see_the_result_first_and_then_the_labels(tmp_path):
     from napari_ome_zarr import napari_get_reader
-    from ome_zarr_models.v05.image import Image
+    from ome_zarr_models.v05.image import ImageAttrs
     from ome_zarr_models.v05.image_label import ImageLabel
+    from ome_zarr_models.v05.labels import LabelsAttrs
 
     result = saved(tmp_path / "r.ome.tif")
     np.testing.assert_array_equal(tifffile.imread(result.path), result.levels[0])
     np.testing.assert_array_equal(tifffile.imread(result.path, series=1, level=1), LABELS[::2, ::2])
 
     store = str(saved(tmp_path / "r.ome.zarr").path)
-    assert Image.from_zarr(zarr.open_group(store, mode="r")).labels.ome_attributes.labels == ["fpm-cells"]
-    ImageLabel.from_zarr(zarr.open_group(store, mode="r")["labels/fpm-cells"])
+    # Group by group: on a whole image, ome-zarr-models 1.8 raises a TypeError if labels lack their optional colours.
+    root = zarr.open_group(store, mode="r")
+    ImageAttrs.model_validate(root.attrs["ome"])
+    assert LabelsAttrs.model_validate(root["labels"].attrs["ome"]).labels == ["fpm-cells"]
+    ImageLabel.from_zarr(root["labels/fpm-cells"])
     (_, picture, _), (levels, keywords, kind) = napari_get_reader(store)(store)
     assert (kind, list(keywords["scale"])) == ("labels", list(picture["scale"]))
     np.testing.assert_array_equal(levels[1], LABELS[::2, ::2])
