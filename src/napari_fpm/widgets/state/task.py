@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import weakref
 from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -40,7 +41,8 @@ class Task(QObject):
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._deliver)
         self._stops: list[threading.Event] = []
-        self.destroyed.connect(partial(_stop_all, self._stops))
+        # The garbage collector would empty a partial or a lambda before Qt calls it, which crashes Python.
+        self.destroyed.connect(weakref.finalize(self, _stop_all, self._stops))
 
     @property
     def busy(self) -> bool:
@@ -83,7 +85,7 @@ class Task(QObject):
                 self.reported.emit(event)
 
 
-def _stop_all(stops: list[threading.Event], *_: object) -> None:
+def _stop_all(stops: list[threading.Event]) -> None:
     while stops:
         stops.pop().set()
 
