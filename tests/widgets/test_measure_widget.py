@@ -115,6 +115,90 @@ def test_a_changed_setting_finds_anew_but_asks_before_it_sets_corrections_aside(
     assert layer in ui.viewer.layers and not layer.visible and layer.data[70, 10] == 9
 
 
+@pytest.mark.parametrize("times", [1, 2])
+def test_a_painted_cell_and_the_halves_of_a_cut_one_get_rows_of_their_own(ui, times):
+    widget = measuring(ui, result_of(1, PHASE, times=times))
+    areas, layer = press(ui, widget)["area_um2"], widget.measuring.outlines.layer
+    last = tuple(size - 1 for size in layer.data.shape[:-2])
+    layer.brush_size = 14
+    layer.paint((*last, 65, 15), layer.data[*last, 20, 30])
+    painted = np.count_nonzero(layer.data[*last, 50:, :30])
+    layer.brush_size = 1
+    layer.paint((*last, 5, 110), layer.data[*last, 20, 30])  # a crumb
+    for row in range(38, 63):
+        layer.paint((*last, row, 84), 0)
+    left, right = (np.count_nonzero(half) for half in np.split(layer.data[*last, 38:63, 70:], [14], axis=1))
+    cells = press(ui, widget)
+    assert cells["label"].tolist() == list(range(1, 2 * times + 3))
+    assert cells["area_um2"][-4:].tolist() == [areas[-2] + 0.25, right / 4, *sorted([painted / 4, left / 4])[::-1]]
+    assert "cells of their own: 2" in widget.run_bar.notes.label.text()
+    assert not widget.run_bar.expectation.label.text()
+
+
+def test_a_warning_outlasts_a_cancelled_or_failed_measurement(ui):
+    widget = measuring(ui, result_of(1, PHASE))
+    press(ui, widget)
+    bar = widget.run_bar
+    bar.run.click()
+    bar.cancel.click()
+    assert bar.outcome.label.text() == "Cancelled." and "No empty glass" in bar.warnings.label.text()
+    ui.fill(widget, diameter_um="0.01")
+    press(ui, widget)
+    assert "diameter" in bar.outcome.label.text() and "No empty glass" in bar.warnings.label.text()
+    ui.fill(widget, diameter_um="", by="auto")
+    assert not bar.outcome.label.text() and not bar.run.isEnabled() and "Find them by" in bar.expectation.label.text()
+
+
+def test_nothing_is_left_of_outlines_or_a_dock_that_go_while_measuring(ui):
+    widget = measuring(ui, result_of(1, PHASE))
+    press(ui, widget)
+    widget.run_bar.run.click()
+    ui.viewer.layers.remove(widget.measuring.outlines.layer)
+    ui.wait(lambda: not widget.run_bar.task.busy)
+    assert widget.measuring.analysis is None
+
+    press(ui, widget)
+    widget.measuring.choose_rows(RowFilter(without=["clump"]))
+    ui.wait(lambda: widget.link.veil)
+    callbacks = len(ui.viewer.mouse_drag_callbacks)
+    widget.measuring.outlines.layer.paint((70, 10), 9)
+    widget.run_bar.run.click()
+    ui.viewer.window.remove_dock_widget(widget)
+    ui.qtbot.wait(50)
+    assert "chosen cells" not in ui.names and len(ui.viewer.mouse_drag_callbacks) == callbacks - 1
+
+
+def test_saved_results_of_one_stack_name_go_by_their_files(ui, saving_to):
+    widget = ui.dock("Measure")
+    for name in "a/r.fpm.ome.tif", "b/r.fpm.ome.tif", "b/treated.ome.tif":
+        (path := saving_to / name).parent.mkdir(exist_ok=True)
+        save_result(result_of(1, PHASE), path)
+        widget.source.opener.open(path)
+        ui.wait(lambda path=path: widget.measuring.shown.result and widget.measuring.shown.result.path == path)
+    titles = [widget.source.results.itemText(number) for number in range(3)]
+    assert titles == ["a/r.fpm.ome.tif", "b/r.fpm.ome.tif", "treated.ome.tif"]
+    ui.fill(widget, by="opd", threshold="60")
+    press(ui, widget)
+    widget.run_bar.save_table.click()
+    assert "treated-cells.csv" in widget.run_bar.notes.label.text()
+    widget.source.results.activated.emit(0)
+    assert not widget.run_bar.notes.label.text()
+
+
+def test_saving_says_when_it_drops_the_table_and_asks_before_it_drops_the_cells(ui, tmp_path, monkeypatch):
+    save_result(result_of(1, PHASE), path := tmp_path / "r.ome.tif")
+    widget, questions = measuring(ui, open_result(path)), []
+    monkeypatch.setattr(dialogs, "confirm", lambda _, text: questions.append(text) or len(questions) == 1)
+    monkeypatch.setattr(dialogs, "file_to_save", lambda *_: None)
+    press(ui, widget)
+    widget.measuring.outlines.layer.paint((70, 10), 9)
+    press(ui, widget, widget.run_bar.save)
+    assert "outlines but no table" in widget.run_bar.notes.label.text()
+    ui.viewer.layers.remove(widget.measuring.outlines.layer)
+    widget.run_bar.save.click()
+    assert ["deletes any cells" in text for text in questions] == [False, True] and open_result(path).analysis
+
+
 def test_undoing_a_stroke_outdates_the_table_too(ui):
     widget = measuring(ui, result_of(1, PHASE))
     press(ui, widget)

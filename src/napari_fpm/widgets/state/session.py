@@ -153,13 +153,16 @@ class Session(QObject):
         ours = [layer for layer in self.viewer.layers if opened and role_of(layer).opened is opened]
         return [layer for layer in ours if not kinds or role_of(layer).kind in kinds]
 
+    def pictures_of(self, opened: OpenResult | None) -> list[Layer]:
+        return self.layers_of(opened, "intensity", "phase")
+
     def outlines_of(self, opened: OpenResult | None) -> Labels | None:
         """The layer that shows a result's analysis, if the viewer has it."""
         return opened.outlines if opened and opened.outlines in self.viewer.layers else None
 
     def title_of(self, opened: OpenResult) -> str:
         """As the list of layers has it, without the word that would be wrong over its phase."""
-        picture = self.layers_of(opened, "intensity", "phase")[-1]
+        picture = self.pictures_of(opened)[-1]
         return picture.name.replace(f" {role_of(picture).kind} (", " (")
 
     @property

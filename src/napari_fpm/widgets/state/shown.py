@@ -112,7 +112,7 @@ class Shown(QObject):
 
     @property
     def _pictures(self) -> list[Layer]:
-        return self.session.layers_of(self.opened, "intensity", "phase")
+        return self.session.pictures_of(self.opened)
 
     @property
     def _topmost(self) -> Image | None:

@@ -33,10 +33,11 @@ def suggested_output(shown: Shown, ending: str) -> Path:
 
 
 def suggested_file(shown: Shown, ending: str) -> Path:
-    """Named after the result on show, and beside its file if it has one."""
+    """Named after the result's file and beside it, since many stacks have one name. Without a file, after its stack."""
     assert shown.opened
-    path, name = shown.opened.result.path, shown.opened.name
-    return (path.parent if path else shown.session.folder) / f"{Path(name).name}{ending}"
+    if path := shown.opened.result.path:
+        return path.with_name(path.stem.removesuffix(".ome").removesuffix(".fpm") + ending)
+    return shown.session.folder / f"{Path(shown.opened.name).name}{ending}"
 
 
 class ViewSwitch(QWidget):
@@ -76,6 +77,12 @@ def _labels_of(result: Result) -> object:
     return result.analysis.labels if result.analysis else None
 
 
+def _contents(saved: Result) -> str:
+    if saved.analysis is None:
+        return ""
+    return ", with its cells" if saved.analysis.cells else ", with its outlines but no table. Measure, and save again"
+
+
 class SaveButton(Button):
     def __init__(self, shown: Shown, notes: Messages) -> None:
         tooltip = "Save the result with its setup, options and any measured cells, as OME-TIFF or OME-Zarr"
@@ -100,7 +107,10 @@ class SaveButton(Button):
 
     def _ask_where(self, opened: OpenResult) -> Path | None:
         own, has_changed = opened.result.path, opened.is_revised or opened.is_analysed_anew or opened.notice_edits()
-        if own and has_changed and dialogs.confirm(self, f"Save the changes into {own}? Choose No for another file."):
+        question = f"Save the changes into {own}? Choose No for another file."
+        if opened.is_analysed_anew and not opened.result.analysis:
+            question += "\n\nThe outlines were removed, so Yes also deletes any cells that are saved in it."
+        if own and has_changed and dialogs.confirm(self, question):
             return own
         suggestion = suggested_file(self.shown, ".fpm.ome.tif")
         path = dialogs.file_to_save(self, "Save the result", suggestion, dialogs.RESULTS)
@@ -119,7 +129,7 @@ class SaveButton(Button):
             replace_result(
                 self.shown.session, opened, replace(saved, analysis=None) if is_outrun else saved, saved=True
             )
-        self.notes.say([f"Saved {saved.path.name}, with its cells." if saved.analysis else f"Saved {saved.path.name}."])
+        self.notes.say([f"Saved {saved.path.name}{_contents(saved)}."])
 
     def _on_failure(self, error: FpmError) -> None:
         self._saving = None

@@ -30,6 +30,7 @@ class Link(QObject):
         self.row: int | None = None  # of the whole table, whose cell is ringed
         self.veil: Veil | None = None
         self._cells: Cells | None = None
+        self._is_released = False
         self._levels: list[Any] = []  # of the plane on show
         self._on_show = np.zeros(0, bool)
         self._redraw = delayed(self, self._draw)  # later, since the viewer may be in the middle of changing layers
@@ -40,6 +41,8 @@ class Link(QObject):
         self._follow()
 
     def release(self) -> None:
+        """For good: the widget lives on for a moment, and must not draw again."""
+        self._cells, self._is_released = None, True
         self._listen(False)
         self._drop_veil()
 
@@ -69,6 +72,8 @@ class Link(QObject):
         self.chosen.emit()
 
     def _follow(self) -> None:
+        if self._is_released:
+            return
         if self.measuring.cells is not self._cells:
             self._cells, self.row = self.measuring.cells, None
             self.chosen.emit()

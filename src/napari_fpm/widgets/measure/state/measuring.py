@@ -18,6 +18,7 @@ from napari_fpm.model.result import Record, Result
 from napari_fpm.progress import Note, report
 from napari_fpm.widgets.layers.open_result import OpenResult, checksum_of
 from napari_fpm.widgets.layers.outlines import could_be_cells, on_result_pixels, paintable
+from napari_fpm.widgets.layers.pieces import number_pieces
 from napari_fpm.widgets.layers.roles import role_of
 from napari_fpm.widgets.measure.state.outlines import Outlines
 from napari_fpm.widgets.measure.state.shown import ShownForMeasuring
@@ -55,6 +56,7 @@ def _is_seen_by_stain(analysis: Analysis) -> bool:
 class Measuring(QObject):
     changed = Signal()  # the result, its outlines or its table
     filtered = Signal()  # the choice of rows
+    parted = Signal(int)  # with how many pieces of corrected outlines became cells of their own
 
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(parent)
@@ -83,7 +85,7 @@ class Measuring(QObject):
     @property
     def picture(self) -> Image:
         """Any of the result's."""
-        return self.session.layers_of(self.opened, "intensity", "phase")[-1]
+        return self.session.pictures_of(self.opened)[-1]
 
     @property
     def analysis(self) -> Analysis | None:
@@ -142,6 +144,8 @@ class Measuring(QObject):
         check_settings(self.opened.result, settings)
         if self.source is not None:
             self._labels_of(self.source)
+        elif settings.threshold is not None and settings.by == "auto":
+            raise FpmError("With a threshold, set Find them by to optical path or absorbance.")
         if analysis is None:
             return ""
         if self.is_stale:
@@ -160,7 +164,7 @@ class Measuring(QObject):
         elif found is None or self._finder_changed or not (self._is_corrected or (analysis and analysis.cells)):
             self._start(None)
         else:
-            self._measure_layer(found)
+            self._measure_found(found)
 
     def load(self, path: Path) -> None:
         self._start(path, name=path.stem)
@@ -189,6 +193,16 @@ class Measuring(QObject):
     def _labels_of(self, layer: Labels) -> Any:
         return on_result_pixels(layer, self.picture, self.opened.result.layout, self.session.viewer.dims.point)
 
+    def _measure_found(self, layer: Labels) -> None:
+        """A clump that was cut with the eraser, or a missed cell that was painted, still has another cell's number."""
+        assert self.analysis and self.analysis.finding
+        count = 0
+        if self._is_corrected and not layer.multiscale:
+            count = number_pieces(layer, self.analysis.finding.least_area_um2 / self.opened.result.pixel_um**2)
+        self._measure_layer(layer)
+        if count:
+            self.parted.emit(count)
+
     def _measure_layer(self, layer: Labels) -> None:
         """Another result's cells are copied, so that a correction to one table's does not spoil the other's."""
         is_borrowed = role_of(layer).opened not in (None, self.opened)
@@ -202,6 +216,8 @@ class Measuring(QObject):
         self._then(outcome)
 
     def _on_measured(self, layer: Labels | None, name: str, measured: Measured) -> None:
+        if layer is not None and layer not in self.session.viewer.layers:
+            return  # it was removed meanwhile, and the table goes with it
         analysis, earlier = measured.analysis, self.analysis
         analysis = replace(analysis, settings=analysis.settings.replace(keep=self.keep))
         is_again = layer is not None and layer is self.outlines.layer
@@ -211,7 +227,7 @@ class Measuring(QObject):
         if self.source is not None and measured.has_own_labels:
             self.source.visible = False  # or it would cover its copy
         self.source = self._measured_source
-        pictures = self.session.layers_of(self.opened, "intensity", "phase")
+        pictures = self.session.pictures_of(self.opened)
         if analysis.finding and not is_again:
             self.shown.reveal("intensity" if _is_seen_by_stain(analysis) else "phase")
         elif not any(picture.visible for picture in pictures):

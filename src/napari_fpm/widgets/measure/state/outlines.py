@@ -63,7 +63,7 @@ class Outlines(QObject):
         self._watch(None)
 
     def _add(self, opened: OpenResult, name: str = "") -> Labels:
-        picture = self.session.layers_of(opened, "intensity", "phase")[-1]
+        picture = self.session.pictures_of(opened)[-1]
         (layer,) = self.session.add([outline_layer(opened, placing_of(picture), name)])
         return layer
 
@@ -98,7 +98,7 @@ class Outlines(QObject):
     def _on_replaced(self) -> None:
         opened, layer = self.shown.opened, self.layer
         if opened and opened.result.analysis and layer is not None:
-            picture = self.session.layers_of(opened, "intensity", "phase")[-1]
+            picture = self.session.pictures_of(opened)[-1]
             with suppress(FpmError):  # Measure says why they do not fit
                 labels = on_result_pixels(layer, picture, opened.result.layout, self.viewer.dims.point)
                 opened.revise(replace(opened.result.analysis, labels=labels))

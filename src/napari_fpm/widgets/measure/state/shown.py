@@ -21,7 +21,7 @@ class ShownForMeasuring(Shown):
     def show_newest(self) -> None:
         """Of those in sight, if any is: a comparison leaves hidden ones behind."""
         session = self.session
-        pictures = {one: session.layers_of(one, "intensity", "phase") for one in session.results()}
+        pictures = {one: session.pictures_of(one) for one in session.results()}
         in_sight = [one for one, layers in pictures.items() if any(layer.visible for layer in layers)]
         if in_sight:
             self.show(in_sight[-1])

@@ -4,10 +4,11 @@ from qtpy.QtCore import Signal
 
 from napari_fpm.measuring.report import save_cells
 from napari_fpm.quality.caveats import caveats
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.measure.state.measuring import Measuring
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.export_button import ExportButton
-from napari_fpm.widgets.views.parts import BRIGHT, FAINT, TROUBLE, Button
+from napari_fpm.widgets.views.parts import BRIGHT, FAINT, TROUBLE, Button, Messages
 from napari_fpm.widgets.views.result_bar import SaveButton, suggested_file
 from napari_fpm.widgets.views.task_bar import TaskBar
 
@@ -28,9 +29,13 @@ class RunBar(TaskBar):
         self.save_table = Button("Save table…", "Write the rows that are kept as CSV", self._save_table)
         for button in self.save, self.export:
             self.add_button(button)
-        measuring.choices.changed.connect(self.refresh)
-        measuring.changed.connect(self._show_outcome)
-        self._show_outcome()
+        self.warnings = Messages()  # apart from the outcome, since they hold after a cancelled or failed measurement
+        self.column.insertWidget(self.column.indexOf(self.outcome), self.warnings)
+        self._described: OpenResult | None = None
+        for signal in measuring.changed, measuring.choices.changed:
+            signal.connect(self._follow)
+        measuring.parted.connect(self._on_parted)
+        self._follow()
 
     @property
     def refusal_colour(self) -> str:
@@ -51,9 +56,16 @@ class RunBar(TaskBar):
         self.measuring.measure()
         self.started.emit()
 
-    def _show_outcome(self) -> None:
-        result = self.measuring.shown.result
-        self.outcome.say(caveats(result.record) if result else (), TROUBLE)
+    def _on_parted(self, count: int) -> None:
+        self.note(f"Pieces that lay apart from their cell are now cells of their own: {count}.")
+
+    def _follow(self) -> None:
+        opened = self.measuring.shown.opened
+        if opened is not self._described:
+            self._described = opened
+            self.notes.say([])
+        self.outcome.say([])
+        self.warnings.say(caveats(opened.result.record) if opened else (), TROUBLE)
         self.save_table.setEnabled(bool(self.measuring.cells) and not self.measuring.is_stale)
         self.refresh()
 

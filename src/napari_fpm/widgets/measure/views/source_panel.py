@@ -6,14 +6,29 @@ from qtpy.QtWidgets import QMenu, QPushButton, QWidget
 
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.results import open_result
+from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.measure.state.measuring import Measuring
 from napari_fpm.widgets.state.opener import Opener
+from napari_fpm.widgets.state.session import Session
 from napari_fpm.widgets.views import dialogs
 from napari_fpm.widgets.views.fields import Choice, labelled
 from napari_fpm.widgets.views.parts import Button, guarded, stack_up
 
 LABEL_PX, BUTTON_PX = 62, 72
 FOUND = "found automatically"
+
+
+def _titles(session: Session, results: list[OpenResult]) -> list[str]:
+    """A saved result goes by its file, since many stacks have one name; and by its folder, if many files do."""
+    paths = {opened.result.path for opened in results if opened.result.path}
+
+    def title(opened: OpenResult) -> str:
+        if (path := opened.result.path) is None:
+            return session.title_of(opened)
+        has_namesake = any(other.name == path.name for other in paths - {path})
+        return f"{path.parent.name}/{path.name}" if has_namesake else path.name
+
+    return [title(opened) for opened in results]
 
 
 class SourcePanel(QWidget):
@@ -46,7 +61,7 @@ class SourcePanel(QWidget):
     def _refresh(self) -> None:
         measuring, session = self.measuring, self.measuring.session
         results, labels, opened = session.results(), [None, *measuring.candidates], measuring.shown.opened
-        self.results.offer(map(session.title_of, results), results.index(opened) if opened in results else -1)
+        self.results.offer(_titles(session, results), results.index(opened) if opened in results else -1)
         chosen = labels.index(measuring.source) if measuring.source in labels else 0
         self.labels.offer((FOUND if layer is None else layer.name for layer in labels), chosen)
         for widget in self.labels, self.load:
