@@ -13,11 +13,13 @@ from qtpy.QtCore import QPointF, Qt
 from qtpy.QtTest import QTest
 
 from napari_fpm import open_result, save_result
+from napari_fpm.io.results import save_analysis
 from napari_fpm.measuring.cells import analyse
 from napari_fpm.model.measurement import MeasureSettings, RowFilter
 from napari_fpm.widgets.layers.open_result import OpenResult
+from napari_fpm.widgets.layers.outlines import label_levels
 from napari_fpm.widgets.layers.results import result_layers
-from napari_fpm.widgets.layers.veil import LEFT_OUT, RING
+from napari_fpm.widgets.layers.veil import LEFT_OUT, RING, Veil
 from napari_fpm.widgets.views import dialogs
 
 LABELS = discs((80, 120), (20, 30), (50, 85))
@@ -289,6 +291,21 @@ def test_an_analysis_is_saved_into_its_result_and_opens_with_it(ui, tmp_path, mo
     layer = widget.measuring.outlines.layer
     assert np.asarray(layer.data[0] if layer.multiscale else layer.data)[20, 30] == 1
     assert len(press(ui, widget)["label"]) == 2 and ui.names[2:3] == ["smear outlines"]
+
+
+def test_the_veil_can_be_drawn_in_the_moment_when_its_file_is_replaced(ui, tmp_path):
+    result, path = on_known_glass(result_of(1, np.pad(PHASE, [(0, 0), (0, 980)]))), tmp_path / "r.ome.zarr"
+    analysis = analyse(result, settings=MeasureSettings(by="opd", threshold=60))
+    save_result(replace(result, analysis=analysis), path)
+    (picture,) = ui.session.add(result_layers(OpenResult(result))[-1:])
+    levels = label_levels(open_result(path))
+    veil = Veil(picture, [level.shape for level in levels])
+    veil.cover(levels)
+    save_analysis(open_result(path), analysis, overwrite=True)
+    veil.paint(np.array([1]))
+    assert not np.asarray(veil.layer.data[0]).any()
+    veil.cover(label_levels(open_result(path)))
+    assert np.asarray(veil.layer.data[0])[20, 30] == LEFT_OUT
 
 
 def test_a_dropped_file_brings_its_cells_and_strokes_made_before_the_widget_opens_count(ui, tmp_path):

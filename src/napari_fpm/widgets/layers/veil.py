@@ -11,6 +11,7 @@ import numpy as np
 from napari.layers import Image, Labels
 from scipy import ndimage
 
+from napari_fpm.core.errors import FpmError
 from napari_fpm.widgets.layers.lazy_level import LazyLevel
 from napari_fpm.widgets.layers.placement import over, placing_of
 from napari_fpm.widgets.layers.roles import Role, role_of
@@ -60,7 +61,11 @@ class Veil:
 
     def _painted(self, level: int, window: Any) -> np.ndarray:
         if level not in self._last_read or self._last_read[level][0] != window:
-            self._last_read[level] = window, np.asarray(self._labels[level][window])
+            part = self._labels[level][window]
+            try:
+                self._last_read[level] = window, np.asarray(part)
+            except FpmError:  # Save has just replaced their file, and `cover` is about to bring the new ones
+                return np.zeros(part.shape, np.uint8)
         labels = self._last_read[level][1]
         veil = np.where(np.isin(labels, self._left_out), np.uint8(LEFT_OUT), np.uint8(0))
         if self._chosen and (cell := labels == self._chosen).any():
