@@ -40,6 +40,15 @@ def test_labels_in_pieces_and_a_single_cell_are_no_mask():
         measure(RESULT, 255 * (LABELS == 0))
 
 
+def test_a_mask_of_any_value_is_numbered_and_two_classes_are_refused():
+    mask = np.zeros(LABELS.shape, np.uint8)
+    mask[2:20:4, 2:6] = 128
+    with pytest.warns(UserWarning, match="are a mask"):
+        assert len(measure(RESULT, mask)["label"]) == 5
+    with pytest.raises(FpmError, match=r"only the values 1 and 2.*background to 0"):
+        measure(RESULT, 1 + (mask > 0))
+
+
 def test_a_mosaics_mask_is_joined_across_its_blocks():
     mask = np.zeros((2, 1100, 1100), bool)
     mask[0, 960:1090], mask[1, :, 960:1090] = np.random.default_rng(0).random((2, 130, 1100))[0] > 0.6, True

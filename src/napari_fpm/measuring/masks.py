@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from scipy import ndimage, sparse
 
+from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.measuring.labels import blank_labels, label_axes, label_blocks, label_reader
 from napari_fpm.model.result import Plane, Result
 from napari_fpm.progress import Progress, report
 
-MASK_VALUES = 1, 255, 65535  # true, and white in 8 and in 16 bits
+# Labels of one value may be those of a lone cell, in up to this many pieces. True and white are likelier a mask.
+MOST_PIECES, PIECES_BY_VALUE = 3, {1: 1, 255: 0, 65535: 0}
 MASK = "The labels are a mask, so each separate object in it was taken as a cell. Cells that touch are not parted."
 
 
@@ -30,7 +32,7 @@ def numbered(labels: Any, result: Result) -> Any:
         return labels
     shape = result.levels[0].shape[-2:]
     objects = {steps: _objects(label_blocks(read, result, plane), shape[1]) for steps, plane in planes.items()}
-    if white == 1 and max(numbers.max() for numbers in objects.values()) == 1:
+    if max(numbers.max() for numbers in objects.values()) <= PIECES_BY_VALUE.get(white, MOST_PIECES):
         return labels  # those of a single cell
     apart, count = blank_labels((*axes.values(), *shape)), 0
     for steps, numbers in objects.items():
@@ -42,13 +44,18 @@ def numbered(labels: Any, result: Result) -> Any:
 
 def _mask_value(blocks: Iterable[np.ndarray]) -> int:
     """0 unless they are a mask."""
-    values = set()
+    values: set[int] = set()
     for labels in blocks:
-        if highest := int(labels.max()):
-            values.add(highest)
-            if highest not in MASK_VALUES or len(values) > 1 or ((labels != 0) & (labels != highest)).any():
-                return 0
-    return max(values, default=0)
+        lowest, highest = int(labels.min()), int(labels.max())
+        values |= {lowest, highest}
+        if len(values) > 2 or ((labels != lowest) & (labels != highest)).any():
+            return 0
+    if len(values) == 2 and 0 not in values:
+        raise FpmError(
+            "The labels hold only the values {} and {}, as a map of two classes does. ".format(*sorted(values))
+            + "Set the background to 0, and each separate object is taken as a cell."
+        )
+    return max(values)
 
 
 def _pieces(blocks: Iterable[tuple[Region, np.ndarray]]) -> Iterator[tuple[Region, np.ndarray, int]]:

@@ -18,8 +18,10 @@ from napari_fpm.model.measurement import Cells, RowFilter
 def summary(cells: Cells, finding: Finding | None = None, keep: RowFilter | None = None) -> Message:
     """Of the whole table: how the cells were found, which rows are kept and marked, and the medians of the rest."""
     count, sentences = len(cells["label"]), [finding.summary] if finding else []
+    if not count and finding:
+        return joined(" ", "No cells were found.", *finding.left_out)
     if not count:
-        return joined(" ", *sentences, "No cells were found." if finding else "No cells: the labels are 0 everywhere.")
+        return Message("No cells: the labels are 0 everywhere.")
     what = "cells" if len(np.unique(cells["label"])) == count else "rows"
     if keep:
         cells = keep.apply(cells)

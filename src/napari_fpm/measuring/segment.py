@@ -156,7 +156,7 @@ def _fullest_blocks(result: Result, planes: list[Plane]) -> list[tuple[Plane, Re
     planes = [plane for plane in planes if plane in solved and plane.depth == len(layout.defocus_um) // 2]
     for plane in dict.fromkeys([planes[0], planes[len(planes) // 2], planes[-1]]):
         intensity, phase = (np.asarray(result.levels[-1][layout.index(plane, channel)]) for channel in range(2))
-        overview = np.nan_to_num([intensity - 1, phase])
+        overview = np.nan_to_num([intensity - 1, phase], posinf=0, neginf=0)
         for block in chunks_of(result.levels[0]):
             rows, columns = (slice(span.start // step, -(-span.stop // step)) for span in block.slices)
             contrasts[plane, block] = overview[:, rows, columns].std((1, 2)).sum() * block.height * block.width

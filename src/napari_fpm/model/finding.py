@@ -19,9 +19,14 @@ class Finding(Model):
     def summary(self) -> str:
         how = "the network" if self.threshold is None else f"a threshold of {self.threshold:.3g}"
         unit = " nm" if self.threshold is not None and self.by == "opd" else ""
-        text = f"Found by {how}{unit} on the {SIGNALS[self.by]}, for cells about {self.diameter_um:.3g} µm wide."
+        way = f"Found by {how}{unit} on the {SIGNALS[self.by]}, for cells about {self.diameter_um:.3g} µm wide."
+        return " ".join([way, *self.left_out])
+
+    @property
+    def left_out(self) -> list[str]:
+        sentences = []
         if self.dropped:
-            text += f" Left out as too small, under {self.least_area_um2:.3g} µm²: {self.dropped}."
+            sentences.append(f"Left out as too small, under {self.least_area_um2:.3g} µm²: {self.dropped}.")
         if self.unsure:
-            text += f" Left out as too faint or unlike a cell: {self.unsure}."
-        return text
+            sentences.append(f"Left out as too faint or unlike a cell: {self.unsure}.")
+        return sentences
