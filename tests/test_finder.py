@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from fpm_helpers import result_of
 from scipy import ndimage
+from skimage import measure
 
 from napari_fpm import find_cells
 from napari_fpm.measuring.finding.sinks import enlarged, labels_of
@@ -112,4 +113,5 @@ def test_real_cells_that_it_never_saw_are_found():
     field = np.load(REAL_CELLS / "a2780-14.npz")
     true, phase = field["labels"].astype(int), 2 * np.pi * 0.18 / 0.5 * field["pg_per_um2"].astype(float)
     found = find_cells(result_of(1, phase - np.median(phase[true == 0]), 0.627))
+    assert measure.label(found, connectivity=1).max() == found.max()  # each is in one piece
     assert 2 * matched(true, found, 0.5) / (len(np.unique(true)) - 1 + found.max()) > 0.87

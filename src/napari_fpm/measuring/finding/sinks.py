@@ -59,4 +59,14 @@ def enlarged(labels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     down, across, near = places[0][y] % 1, places[1][x] % 1, corners[:, y, x]
     weights = np.array([row * column for row in (1 - down, down) for column in (1 - across, across)]) * (near > 0)
     found[y, x] = near[((near[:, None] == near) * weights).sum(1).argmax(0), np.arange(len(y))]
-    return found
+    return _without_crumbs(found)
+
+
+def _without_crumbs(labels: np.ndarray) -> np.ndarray:
+    """Resampling can cut a few pixels off a label. They join whichever cell they touch."""
+    pieces = measure.label(labels, connectivity=1)
+    areas, owners = np.bincount(pieces.ravel()), np.zeros(pieces.max() + 1, int)
+    owners[pieces] = labels
+    largest = np.zeros(labels.max() + 1, int)
+    np.maximum.at(largest, owners, areas)
+    return grown(labels * (areas == largest[owners])[pieces], labels > 0)
