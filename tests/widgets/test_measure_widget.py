@@ -245,7 +245,23 @@ def test_rows_are_chosen_by_a_drag_and_by_marks_and_the_choice_is_seen_and_expor
     assert rows.rowCount() == 4 and not veil_of(ui, widget).any()
 
 
-def test_on_a_pyramid_a_new_choice_reads_no_labels_again(ui):
+@pytest.fixture
+def small_mosaics(monkeypatch):
+    monkeypatch.setattr("napari_fpm.widgets.layers.outlines.MOST_PAINTABLE_PX", 0)
+
+
+def test_the_outlines_of_a_result_with_a_pyramid_can_be_painted(ui):
+    widget = measuring(ui, result_of(1, np.pad(PHASE, [(0, 0), (0, 980)])))
+    before = press(ui, widget)["area_um2"].tolist()
+    widget.measuring.choose_rows(RowFilter(ranges={"mean_opd_nm": (200, None)}))
+    layer = widget.measuring.outlines.layer
+    layer.brush_size = 20
+    layer.paint((40, 1050), 3)
+    *after, painted = press(ui, widget)["area_um2"].tolist()
+    assert after == before and painted == pytest.approx(np.pi * 5**2, rel=0.15)
+
+
+def test_on_a_pyramid_a_new_choice_reads_no_labels_again(ui, small_mosaics):
     labels, reads = np.kron(np.arange(1, 20_001).reshape(100, 200), np.pad(np.ones((4, 4), int), 1)), []
 
     class Counted:
@@ -269,7 +285,9 @@ def test_on_a_pyramid_a_new_choice_reads_no_labels_again(ui):
 
 
 @pytest.mark.parametrize(("ending", "shape"), [(".fpm.ome.tif", (80, 120)), (".fpm.ome.zarr", (80, 1100))])
-def test_an_analysis_is_saved_into_its_result_and_opens_with_it(ui, tmp_path, monkeypatch, ending, shape):
+def test_an_analysis_is_saved_into_its_result_and_opens_with_it(
+    ui, tmp_path, monkeypatch, small_mosaics, ending, shape
+):
     phase, path = np.pad(PHASE, [(0, 0), (0, shape[1] - 120)]), tmp_path / f"r{ending}"
     save_result(result_of(1, phase), path)
     widget = measuring(ui, open_result(path))
@@ -293,7 +311,7 @@ def test_an_analysis_is_saved_into_its_result_and_opens_with_it(ui, tmp_path, mo
     assert len(press(ui, widget)["label"]) == 2 and ui.names[2:3] == ["smear outlines"]
 
 
-def test_the_veil_can_be_drawn_in_the_moment_when_its_file_is_replaced(ui, tmp_path):
+def test_the_veil_can_be_drawn_in_the_moment_when_its_file_is_replaced(ui, tmp_path, small_mosaics):
     result, path = on_known_glass(result_of(1, np.pad(PHASE, [(0, 0), (0, 980)]))), tmp_path / "r.ome.zarr"
     analysis = analyse(result, settings=MeasureSettings(by="opd", threshold=60))
     save_result(replace(result, analysis=analysis), path)

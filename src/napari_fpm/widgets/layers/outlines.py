@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from math import prod
 from typing import Any
 from uuid import uuid4
 
@@ -24,15 +25,20 @@ from napari_fpm.widgets.layers.results import sliders_of
 from napari_fpm.widgets.layers.roles import Role, role_of
 
 OUTLINES = "#ff8c00", "#00b4ff", "#00d050", "#ff5050", "#c080ff"  # some of napari's own vanish on glass or on phase
+MOST_PAINTABLE_PX = 2**23  # napari cannot paint on a pyramid, and without one it traces all outlines at each stroke
 
 
 def could_be_cells(layer: Layer) -> bool:
     return isinstance(layer, Labels) and role_of(layer).kind in (None, "cells")
 
 
+def _is_mosaic(result: Result) -> bool:
+    return len(result.levels) > 1 and prod(result.levels[0].shape) // len(result.layout.channels) > MOST_PAINTABLE_PX
+
+
 def paintable(analysis: Analysis, result: Result) -> Analysis:
     """With labels of its own in memory, which a layer can share. A mosaic's stay as they are."""
-    if len(result.levels) > 1:
+    if _is_mosaic(result):
         return analysis
     labels = np.array(analysis.labels[(slice(None),) * len(analysis.labels.shape)])
     return replace(analysis, labels=labels.astype(_label_type(labels.dtype), copy=False))
@@ -56,10 +62,12 @@ def label_levels(result: Result) -> list[Any]:
     """Its analysis's labels, with an axis for each slider that they answer to. A mosaic's are a lazy pyramid."""
     assert result.analysis
     labels = result.analysis.labels
-    if len(result.levels) > 1 or not isinstance(labels, np.ndarray):
+    if _is_mosaic(result) or not isinstance(labels, np.ndarray):
         labels = _lazily(labels.shape, labels.dtype, labels.__getitem__).astype(_label_type(labels.dtype))
     sliders = dict(list(sliders_of(result.layout).items())[: len(label_axes(labels, result.layout))])
     labels = padded(labels.squeeze(), sliders)
+    if not _is_mosaic(result):
+        return [labels]
     return [labels[..., :: 2**number, :: 2**number] for number in range(len(result.levels))]
 
 
