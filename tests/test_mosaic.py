@@ -214,12 +214,17 @@ def test_a_failed_tile_is_reported_by_position(job, monkeypatch, caplog):
 
 def test_mps_is_driven_by_one_thread(job, monkeypatch):
     threads = set()
+
+    def failing(self, _):
+        if self.device == "mps":  # and not the second attempt, on the CPU
+            threads.add(threading.get_ident())
+            time.sleep(0.05)
+        raise RuntimeError
+
     for module in pipeline, schedule:
         monkeypatch.setattr(module, "pick_device", lambda _: torch.device("mps"))
     monkeypatch.setattr(TileSolver, "batch_size", lambda *_: 1)
-    monkeypatch.setattr(
-        TileSolver, "_solve", lambda *_: threads.add(threading.get_ident()) or time.sleep(0.05) or 1 / 0
-    )
+    monkeypatch.setattr(TileSolver, "_solve", failing)
     with pytest.raises(FpmError):
         list(pipeline.run(replace(job, threads=4)))
     assert len(threads) == 1

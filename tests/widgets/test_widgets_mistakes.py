@@ -129,9 +129,10 @@ def test_the_wheel_over_a_field_scrolls_its_panel(ready):
 @pytest.mark.parametrize("name", WIDGETS)
 def test_a_double_click_starts_the_work_and_does_not_cancel_it(ready, name):
     widget, release = ready.dock(name), threading.Event()
-    widget.parentWidget().raise_()
     bar = widget.run_bar
     bar.run._action = lambda: bar.task.call(release.wait)
+    ready.qtbot.wait(100)  # a dock cannot be raised until its tab has been laid out
+    widget.parentWidget().raise_()
     ready.qtbot.wait(100)
     bar.run.setEnabled(True)
     window = widget.window()
