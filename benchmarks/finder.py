@@ -21,11 +21,12 @@ from napari_fpm.io.pyramids import level_shapes
 
 CLUMP_UM2 = 90  # two red cells
 TIMED = """
-import resource, sys
+import re, resource, sys
 from napari_fpm.cli import app
 app(sys.argv[1:], standalone_mode=False)
 used = resource.getrusage(resource.RUSAGE_SELF)
-print(f"{used.ru_utime + used.ru_stime:.0f} CPU s with start-up, and {used.ru_maxrss / 2**20:.2f} GiB")
+peak_kb = int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])  # ru_maxrss would include the parent's
+print(f"{used.ru_utime + used.ru_stime:.0f} CPU s with start-up, and {peak_kb / 2**20:.2f} GiB")
 """
 
 
