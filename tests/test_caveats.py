@@ -9,11 +9,13 @@ import pytest
 from fpm_helpers import result_of
 
 from napari_fpm import open_result
+from napari_fpm.calibration import glass
 from napari_fpm.calibration.calibrate import NO_DETAIL, NO_PHASE
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.result import Plane
+from napari_fpm.mosaic.levelling import Levelling
 from napari_fpm.quality.caveats import NO_GLASS, caveats, in_short, warnings_by_plane
-from napari_fpm.quality.doubts import MISFIT, UNJUDGED, warnings_about
+from napari_fpm.quality.doubts import MISFIT, UNJUDGED, left_open, warnings_about
 
 DATA = Path(__file__).parent / "data"
 STORED = open_result(DATA / "result-2.ome.tif").record.planes[0]
@@ -106,3 +108,13 @@ def test_each_has_a_short_form_of_its_own():
 def test_they_need_no_torch():
     code = "import sys, napari_fpm.quality.caveats; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize(("opaque_px", "cells_rad", "warned"), [(24, 0, False), (3, 0.04, True), (0, 0, True)])
+def test_an_open_sign_is_a_warning_unless_the_specimen_only_absorbs(opaque_px, cells_rad, warned):
+    y, x = np.indices((240, 240))
+    metal = (y % 80 < opaque_px) & (x % 80 < opaque_px)
+    cells = cells_rad * np.exp(-((y % 80 - 50) ** 2 + (x % 80 - 50) ** 2) / 200)
+    seen = glass.in_picture(np.where(metal, 1e-3, 1), cells, 8)
+    plane = STORED.replace(glass=Levelling(seen, 8).record, calibration=STORED.calibration.replace(turn_settled=False))
+    assert (UNSETTLED_TURN in left_open(plane)) == warned

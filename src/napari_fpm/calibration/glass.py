@@ -24,6 +24,9 @@ LEAST_SHARE = 0.02
 ACCEPTED = (0.35, 0.06, 0.0), (0.2, 0.06, 0.9), (LEAST_SHARE, 0.028, 0.9), (LEAST_SHARE, 0.015, 0.75)
 EVERYWHERE, FEW_SPOTS = 0.8, 0.08  # of the field that has glass nearby, and that is glass
 ONE_SIDED = 4.0  # times as much relief on one side of the glass as on the other
+# A specimen without phase typically takes this much of the amplitude, and has at most this much relief for that.
+# The first rules out shading, and the second a speck of dust among faint cells.
+OPAQUE, NO_RELIEF = 0.4, 0.25
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Glass:
     height_rad: float  # the specimen's typical relief, with its sign
     roughness_rad: float  # of the glass around the surface, before its finer bends
     far_share: float  # of the field, with no glass nearby
+    only_absorbs: bool  # as a metal target does, whose phase has no sign to get wrong
 
     @property
     def one_sided(self) -> bool:
@@ -117,7 +121,11 @@ def find_glass(sums: np.ndarray) -> Glass | None:
     unevenness = spreads[SCALES[0]][1] if everywhere else 1.5 * _quantile(np.abs(values[1] - surface[1]), weight, 0.5)
     if not any(share > least and unevenness < most and agreeing > agree for least, most, agree in ACCEPTED):
         return None
-    return Glass(weight, surface[0], np.exp(surface[1]), relief, height, spreads[SCALES[1]][0], far_share)
+    lost = (1 - light / pixels)[known].clip(0)
+    only_absorbs = (lost**2).sum() > OPAQUE * lost.sum() and np.abs(relief[known]).sum() < NO_RELIEF * lost.sum()
+    return Glass(
+        weight, surface[0], np.exp(surface[1]), relief, height, spreads[SCALES[1]][0], far_share, bool(only_absorbs)
+    )
 
 
 def _tukey(distance: np.ndarray) -> np.ndarray:

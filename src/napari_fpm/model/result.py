@@ -114,6 +114,7 @@ class GlassRecord(Model):
     packed: str  # the mask's bits, compressed, in base64
     roughness_rad: float  # of the glass before its finer bends were removed
     far_share: float  # of the field, with no glass nearby
+    only_absorbs: bool = False  # the specimen on it is opaque, and has no phase to speak of
 
     @staticmethod
     def pack(mask: np.ndarray) -> str:

@@ -31,6 +31,7 @@ class Levelling:
             packed=GlassRecord.pack(seen.weight > 0.25),
             roughness_rad=round(seen.roughness_rad, 4),
             far_share=round(seen.far_share, 3),
+            only_absorbs=seen.only_absorbs,
         )
 
     def apply(self, image: np.ndarray, place: Region) -> None:

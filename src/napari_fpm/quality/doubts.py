@@ -74,7 +74,7 @@ def left_open(plane: PlaneRecord) -> list[str]:
     tiles, lines = plane.residual.by_tile, []
     if all(tile.unexplained == (None, None) for tile in tiles) and not all(tile.doubt for tile in tiles):
         lines.append(UNJUDGED)
-    if not plane.calibration.turn_settled:
+    if not plane.calibration.turn_settled and not (plane.glass and plane.glass.only_absorbs):
         lines.append(UNSETTLED_TURN)
     return lines
 
