@@ -8,6 +8,7 @@ import tifffile
 from fpm_helpers import QUICK, SETUP, on_glass, stack_of
 
 from napari_fpm import measure, open_result, pipeline, reconstruct
+from napari_fpm.measuring.doubts import SEPARATOR
 from napari_fpm.model.result import Plane
 from napari_fpm.model.stack import COLOURS
 from napari_fpm.mosaic.solver import TileSolver
@@ -66,7 +67,9 @@ def test_the_rest_of_a_series_is_delivered_stitched_and_level(stack, whole, numb
     labels = np.zeros(whole.phase.shape, int)
     for label, columns in enumerate((lost, columns_of(whole, 2)), 1):
         labels[20:40, (columns.start + columns.stop) // 2 :][:, :20] = label
-    assert measure(result, labels)["distrusted"].tolist() == [False, False, True, False]
+    # These labels are no cells, so one on the glass may weigh less than nothing.
+    doubts = [set(doubt.split(SEPARATOR)) - {"", "negative mass"} for doubt in measure(result, labels)["doubt"]]
+    assert list(map(bool, doubts)) == [False, False, True, False]
 
 
 def test_a_fully_masked_tile_is_named_and_all_of_a_wide_mask_is_nan(stack, whole, tmp_path):

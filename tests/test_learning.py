@@ -187,7 +187,7 @@ def test_muon_keeps_to_float32_where_bfloat16_would_be_emulated(tmp_path, monkey
             return func(*args, **(kwargs or {}))
 
     monkeypatch.setattr(networks, "has_bfloat16", lambda device: False)
-    trainer = _Trainer(TrainingJob("cdip", tmp_path / "own.safetensors", device="cpu"))
+    trainer = _Trainer(TrainingJob("cdip", tmp_path / "own.safetensors", device="cpu"), torch.device("cpu"), [])
     with Watching():
         trainer.optimizer.update(1e-3)
     assert products == {torch.float32}
