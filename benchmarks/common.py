@@ -21,11 +21,11 @@ import score as scorer
 import torch
 
 from napari_fpm import load_setup, open_stack
-from napari_fpm.calibration.decode import decode
-from napari_fpm.calibration.response import measure_response
-from napari_fpm.calibration.survey import survey
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decode import decode
+from napari_fpm.frames.response import measure_response
+from napari_fpm.frames.survey import survey
 from napari_fpm.methods import METHODS, make_options, stages
 from napari_fpm.model import geometry
 from napari_fpm.model.calibration import Calibration

@@ -9,11 +9,11 @@ import pytest
 from fpm_helpers import result_of
 
 from napari_fpm import open_result
-from napari_fpm.calibration import glass
 from napari_fpm.calibration.calibrate import NO_DETAIL, NO_PHASE
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.result import Plane
 from napari_fpm.mosaic.levelling import Levelling
+from napari_fpm.physics import glass
 from napari_fpm.quality.caveats import NO_GLASS, caveats, in_short, warnings_by_plane
 from napari_fpm.quality.doubts import MISFIT, UNJUDGED, left_open, warnings_about
 

@@ -8,12 +8,12 @@ from fpm_helpers import SETUP, on_glass, phase_error, stack_of
 from scipy import ndimage
 
 from napari_fpm import open_result, reconstruct
-from napari_fpm.calibration.glass import in_picture
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import LedTable
 from napari_fpm.networks.slots import sparse_rings
+from napari_fpm.physics.glass import in_picture
 from napari_fpm.quality.caveats import warnings_by_plane
 from napari_fpm.simulation.specimens import texture
 

@@ -6,7 +6,7 @@ from fpm_helpers import QUICK, SETUP, cells, on_glass, phase_error, psnr, stack_
 from scipy import ndimage
 
 from napari_fpm import FpmError, pipeline, reconstruct
-from napari_fpm.calibration.coarsening import coarsened
+from napari_fpm.frames.coarsening import coarsened
 from napari_fpm.job import Job
 from napari_fpm.model.events import Calibrated, FirstLook
 from napari_fpm.progress import Progress

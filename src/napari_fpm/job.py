@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from napari_fpm.calibration.mismatch import other_board, other_optics
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.methods.choice import Choice, choose
 from napari_fpm.model.calibration import Calibration
+from napari_fpm.model.mismatch import other_board, other_optics
 from napari_fpm.model.setup import Microscope, Setup
 from napari_fpm.model.stack import COLOURS, Stack
 

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from napari_fpm.calibration.decode import decode
-from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.core.engine import Engine, default_threads, open_engine, torch_threads
 from napari_fpm.core.errors import FpmError, unexpected
 from napari_fpm.core.files import delete
+from napari_fpm.frames.decode import decode
+from napari_fpm.frames.decoded import DecodedStack
 from napari_fpm.io import results
 from napari_fpm.io.pixel_size import pixel_doubts
 from napari_fpm.io.stacks import require_setup

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 
 from napari_fpm.calibration import search, weak_object
-from napari_fpm.calibration.decoded import DecodedStack, filled
 from napari_fpm.calibration.exposures import rough_gains
 from napari_fpm.calibration.order import Order
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import Move, move_between, moved
 from napari_fpm.calibration.refine import STEPS, Hypothesis, Judged, judged, solve
-from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.engine import Engine
+from napari_fpm.frames.decoded import DecodedStack, filled
+from napari_fpm.frames.survey import Survey
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import Setup

@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from napari_fpm.calibration import board, describe, sign, sparse, thickness, verify
-from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.calibration.drift import with_hidden_drift
 from napari_fpm.calibration.exposures import rough_gains, with_falloff
 from napari_fpm.calibration.field import is_uneven, over_the_field
@@ -14,10 +13,11 @@ from napari_fpm.calibration.order import Order, plausible_orders
 from napari_fpm.calibration.patch import Patch, inner_frames
 from napari_fpm.calibration.pose import Move, move_between, moved, with_instrument
 from napari_fpm.calibration.refine import Hypothesis, Judged, judged, settled, solve
-from napari_fpm.calibration.response import clear_level, measure, measure_response
-from napari_fpm.calibration.survey import survey, unlit_frames
 from napari_fpm.calibration.tone import best_tone
 from napari_fpm.core.engine import Engine
+from napari_fpm.frames.decoded import DecodedStack
+from napari_fpm.frames.response import clear_level, measure, measure_response
+from napari_fpm.frames.survey import survey, unlit_frames
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model.calibration import Calibration, Response, flipped
 from napari_fpm.model.coverage import coverage

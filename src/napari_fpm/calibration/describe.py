@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.calibration.pose import move_between
-from napari_fpm.calibration.survey import exposures
+from napari_fpm.frames.decoded import DecodedStack
+from napari_fpm.frames.survey import exposures
 from napari_fpm.model import geometry
 from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.setup import LedTable, Setup

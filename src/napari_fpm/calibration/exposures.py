@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.refine import Hypothesis, judged
-from napari_fpm.calibration.response import bright_leds
 from napari_fpm.core.engine import Engine
+from napari_fpm.frames.response import bright_leds
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.methods.epie import Sweeps

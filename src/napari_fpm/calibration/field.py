@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 
 from napari_fpm.calibration import search
-from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import Move, move_between, moved
 from napari_fpm.calibration.refine import Hypothesis, judged
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decoded import DecodedStack
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model import geometry
 from napari_fpm.model.calibration import LocalPupil

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_fpm.calibration.pose import Move, moved, sines, tangents
-from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.remedies import SetOption
+from napari_fpm.frames.survey import Survey
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import GridBoard, Setup
 

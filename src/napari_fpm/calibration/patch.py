@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from napari_fpm.calibration.decoded import DecodedStack
-from napari_fpm.calibration.response import bright_leds, measure
-from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decoded import DecodedStack
+from napari_fpm.frames.response import bright_leds, measure
+from napari_fpm.frames.survey import Survey
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.inverse.objective import Objective

@@ -12,7 +12,6 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
-from napari_fpm.calibration import glass
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import aimed, move_between
 from napari_fpm.calibration.refine import Hypothesis, judged, solve
@@ -22,6 +21,7 @@ from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.model.calibration import flipped
 from napari_fpm.model.geometry import curvature_per_um, illumination_na
 from napari_fpm.model.setup import Setup
+from napari_fpm.physics import glass
 from napari_fpm.physics.unwrap import unwrapped_phase
 
 Grounds = Literal["stated", "wave", "specimen", "none"]

@@ -3,14 +3,14 @@
 import numpy as np
 
 from napari_fpm.calibration.board import tried
-from napari_fpm.calibration.decoded import DecodedStack, filled
 from napari_fpm.calibration.describe import TONES
-from napari_fpm.calibration.noise import read_noise
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.refine import Judged, judged
-from napari_fpm.calibration.response import measure_response
-from napari_fpm.calibration.survey import Survey
 from napari_fpm.core.engine import Engine
+from napari_fpm.frames.decoded import DecodedStack, filled
+from napari_fpm.frames.noise import read_noise
+from napari_fpm.frames.response import measure_response
+from napari_fpm.frames.survey import Survey
 from napari_fpm.inverse.unknowns import Unknowns
 
 CLEARLY_BETTER, PROVEN = 0.85, 0.6  # factors on the error of the stated curve, and of one that something backs

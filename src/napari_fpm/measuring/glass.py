@@ -12,12 +12,12 @@ import numpy as np
 from scipy import ndimage
 from skimage.transform import resize
 
-from napari_fpm.calibration import glass
 from napari_fpm.core.errors import FpmError
 from napari_fpm.io.failures import by
 from napari_fpm.io.pyramids import CHUNK, chunks_of
 from napari_fpm.measuring.planes import block_of, resolution_px
 from napari_fpm.model.result import GlassRecord, Plane, Result
+from napari_fpm.physics import glass
 from napari_fpm.progress import Progress, report
 
 MOST_BLOCKS = 1024  # along a side, which bounds the time and the memory

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from napari_fpm.calibration.coarsening import coarsened
-from napari_fpm.calibration.decoded import filled
-from napari_fpm.calibration.survey import darkest_level, exposures
 from napari_fpm.core.region import Region
+from napari_fpm.frames.coarsening import coarsened
+from napari_fpm.frames.decoded import filled
+from napari_fpm.frames.survey import darkest_level, exposures
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.io.stacks import require_setup

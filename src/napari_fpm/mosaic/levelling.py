@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from napari_fpm.calibration import glass
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
 from napari_fpm.model.result import GlassRecord
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.mosaic.stitch import correction_over
+from napari_fpm.physics import glass
 
 MOST_BLOCKS = 1024  # along a side. Beyond that they grow, which bounds the time and the memory
 

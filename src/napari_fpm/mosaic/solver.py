@@ -13,11 +13,11 @@ import torch
 from scipy import ndimage
 
 from napari_fpm import progress
-from napari_fpm.calibration.decoded import DecodedStack
-from napari_fpm.calibration.response import measure
 from napari_fpm.core.engine import Engine, release_memory
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decoded import DecodedStack
+from napari_fpm.frames.response import measure
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.inverse.objective import Objective

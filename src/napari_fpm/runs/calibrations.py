@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from napari_fpm.calibration.calibrate import calibrate
-from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.files import atomically
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decoded import DecodedStack
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.model.calibration import Calibration, Origin
 from napari_fpm.model.stack import Stack

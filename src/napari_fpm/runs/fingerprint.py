@@ -2,7 +2,7 @@
 
 import hashlib
 
-from napari_fpm.calibration.decode import companions
+from napari_fpm.frames.decode import companions
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.job import Job
 from napari_fpm.model.result import SOFTWARE

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from napari_fpm.calibration.calibrate import calibrate
-from napari_fpm.calibration.decode import decode
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decode import decode
 from napari_fpm.io.stacks import require_setup
 from napari_fpm.methods import dmftn, gradient
 from napari_fpm.methods.options import AutoOptions, DmftnOptions

@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from napari_fpm.calibration.decoded import filled
+from napari_fpm.frames.decoded import filled
 from napari_fpm.physics.fourier import filtered
 from napari_fpm.physics.grid import coarse_side
 

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from napari_fpm.calibration.decoded import DecodedStack
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.frames.decoded import DecodedStack
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import Setup

@@ -6,12 +6,12 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from napari_fpm.calibration import noise
-from napari_fpm.calibration.coarsening import coarsened
-from napari_fpm.calibration.decoded import DecodedStack, filled
-from napari_fpm.calibration.survey import Survey, darkest_level, exposures
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.frames import noise
+from napari_fpm.frames.coarsening import coarsened
+from napari_fpm.frames.decoded import DecodedStack, filled
+from napari_fpm.frames.survey import Survey, darkest_level, exposures
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.model.calibration import Response
 from napari_fpm.model.coverage import coverage

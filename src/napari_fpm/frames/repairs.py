@@ -3,8 +3,8 @@
 import dask.array as da
 import numpy as np
 
-from napari_fpm.calibration.frame_store import FrameStore
-from napari_fpm.calibration.noise import read_noise
+from napari_fpm.frames.frame_store import FrameStore
+from napari_fpm.frames.noise import read_noise
 
 WINDOW_PX = 192  # enough pixels to meet nearly every value that a frame can take
 DARK_FRAMES, BRIGHT_FRAMES = 11, 2  # that are searched for defects

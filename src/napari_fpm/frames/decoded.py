@@ -6,8 +6,8 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from napari_fpm.calibration.frame_store import FrameStore
 from napari_fpm.core.region import Region
+from napari_fpm.frames.frame_store import FrameStore
 from napari_fpm.model import geometry
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.tone import full_scale, to_intensity

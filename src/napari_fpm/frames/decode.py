@@ -5,12 +5,12 @@ from pathlib import Path
 import dask.array as da
 import numpy as np
 
-from napari_fpm.calibration import repairs
-from napari_fpm.calibration.decoded import DecodedStack
-from napari_fpm.calibration.frame_store import FrameStore
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.region import Region
+from napari_fpm.frames import repairs
+from napari_fpm.frames.decoded import DecodedStack
+from napari_fpm.frames.frame_store import FrameStore
 from napari_fpm.io.stacks import open_mask, open_reference
 from napari_fpm.model.setup import Setup
 from napari_fpm.model.stack import Stack
