@@ -42,6 +42,12 @@ def unstained(shape, pixel_um, rng, height_rad=1.0, radius_um=9.0, cover=0.3):
     return specimens.transmission(np.ones(shape), height_rad * np.max(domes, 0))
 
 
+def stained(shape, pixel_um, rng):
+    """Without glass, and as much above its mean as below."""
+    density = specimens.texture(shape, 3 / pixel_um, rng)
+    return specimens.transmission(np.exp(-0.5 - 0.2 * density), 0.3 * density)
+
+
 @cache
 def on_glass(setup=SETUP, shape=(64, 64), **specimen):
     return simulate(setup, partial(unstained, **specimen), shape, seed=1)

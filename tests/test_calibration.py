@@ -71,19 +71,11 @@ def test_shuffled_frames_are_refused():
         reconstruct(stack_of(np.random.default_rng(0).permutation(cells().frames)))
 
 
-@pytest.mark.parametrize(
-    ("specimen", "most_na"),
-    # One smooth cell shows which LEDs are bright, but hardly the scale that they and the pupil share. Both come out 2%
-    # too wide, which moves the outermost LED by under a Fourier pixel, and the phase's error from 0.085 to 0.093 rad.
-    [({"height_rad": 0.1}, 2e-3), ({"height_rad": 3, "radius_um": 30}, 4e-3)],
-    ids=["faint cells", "one smooth cell"],
-)
-def test_a_specimen_with_little_detail_is_given_no_false_focus_and_keeps_its_board(specimen, most_na):
+@pytest.mark.parametrize("specimen", [{"height_rad": 0.1}, {"height_rad": 3, "radius_um": 30}], ids=["faint", "smooth"])
+def test_a_specimen_with_little_detail_is_given_no_false_focus_and_keeps_its_board(specimen):
     found = calibrate(stack_of(on_glass(**specimen).frames))
     assert abs(found.setup.microscope.defocus_um) < 10
-    angles, scale = illumination_na(found.setup), found.setup.microscope.objective_na / SETUP.microscope.objective_na
-    assert np.abs(angles / scale - illumination_na(SETUP)).max() < 2e-3
-    assert np.abs(angles - illumination_na(SETUP)).max() < most_na
+    assert angle_error(found.setup, SETUP) < 2e-3
     assert not found.warnings
 
 

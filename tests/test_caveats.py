@@ -9,7 +9,7 @@ import pytest
 from fpm_helpers import result_of
 
 from napari_fpm import open_result
-from napari_fpm.calibration.calibrate import NO_DETAIL, NO_PHASE
+from napari_fpm.calibration.describe import NO_DETAIL, NO_PHASE
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.result import Plane
 from napari_fpm.mosaic.levelling import Levelling
@@ -115,6 +115,6 @@ def test_an_open_sign_is_a_warning_unless_the_specimen_only_absorbs(opaque_px, c
     y, x = np.indices((240, 240))
     metal = (y % 80 < opaque_px) & (x % 80 < opaque_px)
     cells = cells_rad * np.exp(-((y % 80 - 50) ** 2 + (x % 80 - 50) ** 2) / 200)
-    seen = glass.in_picture(np.where(metal, 1e-3, 1), cells, 8)
+    seen = glass.find_glass(glass.block_sums(np.where(metal, 1e-3, 1), cells, 8))
     plane = STORED.replace(glass=Levelling(seen, 8).record, calibration=STORED.calibration.replace(turn_settled=False))
     assert (UNSETTLED_TURN in left_open(plane)) == warned

@@ -180,7 +180,8 @@ def test_an_independent_simulator_agrees_on_every_convention(tmp_path, monkeypat
 
     case = replace(make_case.TILE, shape=(56, 72), leds=9, defocus_um=40)
     make_case.write(case, [data.camera(), data.astronaut()], 0, tmp_path)
-    result = reconstruct(open_stack(tmp_path / "stack.tif"))
+    stack = open_stack(tmp_path / "stack.tif")
+    result = reconstruct(replace(stack, setup=stack.setup.with_microscope(sign_known=True)))  # photographs show none
     figures = score.score(tmp_path, field_of(result))
     assert figures["intensity_psnr"] > 35
     assert figures["phase_psnr"] > 21

@@ -52,7 +52,7 @@ def random_problem(window, magnification, frame_of_led, device="cpu"):
     measured = Measurements.of(
         uniform(0.01, 1, count, *window).where(kind != 0, torch.nan), uniform(0.002, 0.02, count)
     )
-    physics = physics.with_illumination(drift_px=uniform(-2, 2, 2))
+    physics = physics.with_illumination(shifts=uniform(-2, 2, len(physics.illumination.moments), 3))
     by_frame = (
         uniform(0.5, 2, count),
         uniform(0, 0.01, count),
@@ -126,7 +126,7 @@ def test_every_prior_has_its_gradient(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["spectrum", "slow_phase", "aberrations", "gains", "haze", "drift", "radius", "stop", "pose", "leds"]
+    "name", ["spectrum", "slow_phase", "aberrations", "gains", "haze", "shifts", "radius", "stop", "pose", "leds"]
 )
 def test_every_unknown_of_a_fit_has_its_gradient(name):
     objective, estimate = random_problem(*CASES["square"])
@@ -137,11 +137,15 @@ def test_every_unknown_of_a_fit_has_its_gradient(name):
         dark = replace(measured, signed=0.25 * measured.signed, floor=measured.floor / 16)
         objective, estimate = replace(objective, measurements=dark), replace(estimate, spectrum=estimate.spectrum / 4)
     if name == "stop":
-        estimate = replace(estimate, physics=estimate.physics.with_pupil(stop_na=torch.full((2, 2), 0.015)))
+        estimate = replace(
+            estimate, physics=estimate.physics.with_pupil(stop_na=torch.tensor([[0.015, 0.015, 0.1, 0.03]] * 2))
+        )
     # The slopes that move the pupil by a fraction of a pixel count as constants, so start with no such fractions.
     lights, step_na = estimate.physics.illumination, estimate.physics.grid.step_na[0]
     whole = estimate.physics.with_illumination(na=(lights.na / step_na).round() * step_na)
-    unknowns = Unknowns(aberrations=8, gains=True, haze=True, drift=True, pose=4, radius=True, leds="all")
+    unknowns = Unknowns(
+        aberrations=8, gains=True, haze=True, shifts=True, stop=name == "stop", pose=4, radius=True, leds="all"
+    )
     problem = ScaledProblem(
         objective, replace(estimate, physics=whole) if name in ("aberrations", "stop") else estimate, unknowns
     )

@@ -4,22 +4,30 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fpm_helpers import SETUP, on_glass, phase_error, stack_of
+from fpm_helpers import SETUP, cells, on_glass, phase_error, stack_of, stained
 from scipy import ndimage
 
-from napari_fpm import open_result, reconstruct
+from napari_fpm import open_result, pipeline, reconstruct
+from napari_fpm.job import Job
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import LedTable
 from napari_fpm.networks.slots import sparse_rings
-from napari_fpm.physics.glass import in_picture
+from napari_fpm.physics.glass import block_sums, find_glass
 from napari_fpm.quality.caveats import warnings_by_plane
+from napari_fpm.quality.prediction import predict_frame
+from napari_fpm.runs.signs import TURNED as TURNED_AT_LAST
+from napari_fpm.simulation.camera import simulate
 from napari_fpm.simulation.specimens import texture
 
 # Plane waves, which say nothing of the sign.
 FAR_BOARD = SETUP.replace(illumination=LedTable(angles_na=illumination_na(SETUP).tolist()))
 CROWDED = {"cover": 1.1}
+
+
+def in_picture(*picture):
+    return find_glass(block_sums(*picture))
 
 
 def test_glass_is_at_zero_and_one_in_a_crowded_field_and_its_mask_is_saved(tmp_path):
@@ -75,7 +83,7 @@ def test_where_the_wave_is_silent_bubbles_are_put_above_the_glass_unless_the_sig
     bubbles = on_glass(FAR_BOARD, height_rad=-1)
     guessed = reconstruct(stack_of(bubbles.frames, FAR_BOARD))
     assert phase_error(guessed, bubbles.truth.conj()) < 0.05
-    assert any("put above its glass" in line for line in guessed.calibration.summary)
+    assert any("taken to be positive" in line for line in guessed.calibration.summary)
 
     flipped = reconstruct(stack_of(bubbles.frames, FAR_BOARD), calibration=guessed.calibration.flipped())
     for result in (
@@ -105,25 +113,36 @@ def test_a_sign_that_nothing_shows_is_a_warning():
     assert "180°" in result.calibration.summary[-1]
 
 
-def test_a_faint_time_point_does_not_pass_on_its_open_sign():
-    with pytest.warns(UserWarning, match="Time point 0: The sign"):
-        result = reconstruct(series_of(TURNED, FAINT, {}, FAINT), threads=1)
-    assert open_signs(result) == [True, False, False]
-    heights = [np.quantile(phase, 0.9) + np.quantile(phase, 0.1) for phase in result.phase]
-    assert heights[0] < 0 < heights[2]
-    assert heights[1] == pytest.approx(np.quantile(np.angle(on_glass(FAR_BOARD).truth), 0.9), rel=0.1)
+@pytest.mark.parametrize("flip", [False, True])
+def test_the_clearest_time_point_settles_the_sign_for_earlier_ones_too(flip):
+    # Alone, the bubbles would be turned into cells. The stained tissue after them is clearer.
+    bubbles, tissue = on_glass(FAR_BOARD, height_rad=-0.5), cells(FAR_BOARD, (64, 64))
+    stacks = [replace(stack_of(one.frames, FAR_BOARD), time_index=n) for n, one in enumerate((bubbles, tissue))]
+    *_, result = pipeline.run(Job(tuple(stacks), flip=flip, threads=1))
+    assert open_signs(result) == [False, False]
+    assert TURNED_AT_LAST in result.calibration.corrections
+    for phase, one in zip(result.phase, (bubbles, tissue), strict=True):
+        slope = np.polyfit(np.angle(one.truth).ravel(), phase.ravel(), 1)[0]
+        assert slope == pytest.approx(-1 if flip else 1, abs=0.15)
+    pair = predict_frame(result, stacks[1], 25, plane=1)
+    assert np.corrcoef(pair.measured.ravel(), pair.predicted.ravel())[0, 1] > 0.9
 
 
-def test_a_later_time_point_vouches_for_a_faint_one_with_the_same_board():
-    assert open_signs(reconstruct(series_of(FAR_BOARD, FAINT, {}), "epie", threads=1)) == [False, False]
+@pytest.mark.filterwarnings("ignore:Distrust the height")
+@pytest.mark.parametrize("stated", [FAR_BOARD, TURNED], ids=["as it is", "turned"])
+def test_what_absorbs_is_taken_to_delay(stated):
+    simulation = simulate(FAR_BOARD, stained, (48, 48), seed=1)
+    result = reconstruct(stack_of(simulation.frames, stated), threads=1)
+    assert result.calibration.turn_settled
+    assert np.corrcoef(result.phase.ravel(), np.angle(simulation.truth).ravel())[0, 1] > 0.8
 
 
-@pytest.mark.filterwarnings("ignore:The sign")
-@pytest.mark.parametrize(("height_rad", "is_open"), [(1, False), (-1, True)])
-def test_under_sparse_frames_the_finished_picture_tells_the_sign(height_rad, is_open):
+@pytest.mark.parametrize("rotation_deg", [0, 180])
+def test_sparse_frames_give_the_same_sign_however_the_board_is_described(rotation_deg):
     setup = SETUP.replace(illumination=LedTable(angles_na=(0.1 * sparse_rings()[:19] + (0.07, 0)).tolist()))
     assert coverage(setup).sparse
-    simulation = on_glass(setup, (48, 48), height_rad=height_rad, radius_um=4, cover=0.1)
-    result = reconstruct(stack_of(simulation.frames, setup), "gradient", threads=1)
+    simulation = on_glass(setup, (48, 48), radius_um=4, cover=0.1)
+    stated = setup.with_illumination(rotation_deg=rotation_deg)
+    result = reconstruct(stack_of(simulation.frames, stated), "gradient", threads=1)
     assert phase_error(result, simulation.truth) < 0.1
-    assert open_signs(result) == [is_open]
+    assert open_signs(result) == [False]

@@ -57,13 +57,16 @@ def test_another_microscope_is_refused_by_what_differs(difference):
 )
 def test_its_own_microscope_is_served_as_stated_or_as_calibrated(setup, found):
     Job((blank(setup),), calibrations=(found,)).check()
-    assert with_instrument(setup, found, setup.frames).microscope == found.setup.microscope
+    assert (
+        with_instrument(setup, found.instrument).microscope
+        == found.setup.focused(setup.microscope.defocus_um).microscope
+    )
 
 
 @pytest.mark.parametrize("setup", [SETUP, FITTED])
 def test_a_few_leds_are_moved_once_whether_stated_or_calibrated(setup):
     few = thinned(blank(setup), 13).setup
-    angles = illumination_na(with_instrument(few, FOUND, few.frames))
+    angles = illumination_na(with_instrument(few, FOUND.instrument))
     assert np.linalg.norm(angles[:, None] - illumination_na(FITTED), axis=2).min(1).max() < 1e-3
 
 

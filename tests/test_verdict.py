@@ -67,9 +67,11 @@ def test_a_small_region_is_judged_on_few_pixels_and_a_tiny_one_is_not_trusted():
         reconstruct(stack_of(frames, HALVES), region=(0, 0, 16, 16), calibrate=False, threads=1)
 
 
-def test_detail_beyond_the_stated_cutoff_leaves_no_verdict_and_is_not_trusted():
+def test_detail_beyond_the_stated_cutoff_names_the_pixel_size():
     frames = cells(HALVES, (128, 128)).frames
-    with pytest.warns(UserWarning, match="could not be checked.*pixel size"):
+    with pytest.warns(
+        UserWarning, match=r"pixel size is probably wrong.*at least 1\.[0-6]\d* µm on the sample, not 0.406"
+    ):
         reconstruct(stack_of(frames, HALVES.with_microscope(magnification=16)), calibrate=False, threads=1)
 
 

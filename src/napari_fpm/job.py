@@ -68,6 +68,13 @@ class Job:
         times = sorted({stack.time_index for stack in ordered})
         return [[stack for stack in ordered if stack.time_index == time] for time in times]
 
+    @property
+    def sign_known(self) -> bool:
+        """Whether the user vouches for the board's turn, or a calibration that was passed has settled it."""
+        if self.calibrations:
+            return all(found.turn_settled for found in self.calibrations)
+        return not self.calibrate or require_setup(self.stacks[0]).microscope.sign_known
+
     @cached_property
     def choice(self) -> Choice:
         setup = require_setup(self.series[0][0])

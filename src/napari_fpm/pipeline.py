@@ -28,11 +28,11 @@ from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.events import Calibrated, Planned
 from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result, digest_of
-from napari_fpm.mosaic.assemble import Solved, assemble, levellings_of
+from napari_fpm.mosaic.assemble import Solved, assemble, stitch
+from napari_fpm.mosaic.blend import Blender
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.depths import by_slice, depth_record
 from napari_fpm.mosaic.first_look import first_look
-from napari_fpm.mosaic.levelling import Levelling
 from napari_fpm.mosaic.plan import TilePlan, plan_tiles
 from napari_fpm.mosaic.schedule import TileCounter, solve_tiles
 from napari_fpm.mosaic.solver import TileSolver
@@ -109,16 +109,9 @@ def _started(job: Job) -> Iterator["_Run"]:
         yield _Run(job, workspace, engine, device, stamp, job.calibrations)
 
 
-def _with_glass(record: Record, levellings: Mapping[Plane, Levelling | None]) -> Record:
-    found = {plane: levelling.record for plane, levelling in levellings.items() if levelling}
+def _with_glass(record: Record, blenders: Mapping[Plane, Blender]) -> Record:
+    found = {plane: blender.levelling.record for plane, blender in blenders.items() if blender.levelling}
     return record.replace(planes=[entry.replace(glass=found.get(entry.plane)) for entry in record.planes])
-
-
-def _judged(record: Record, levellings: Mapping[Plane, Levelling | None], flat_glass: bool) -> Record:
-    """With its glass, the signs that this settles, and its warnings."""
-    above = [at for at, found in levellings.items() if found and found.glass.one_sided and found.glass.height_rad > 0]
-    planes = with_signs(_with_glass(record, levellings).planes, above)
-    return record.replace(planes=planes, warnings=(*record.warnings, *warnings_about(planes, flat_glass)))
 
 
 @dataclass
@@ -131,6 +124,9 @@ class _Run:
     instrument: tuple[Calibration, ...]  # by colour: the calibrations that later time points take the microscope from
     solved: dict[Plane, Solved] = field(default_factory=dict)
     failures: dict[int, FpmError] = field(default_factory=dict)  # by time point
+    focus_um: list[float] = field(
+        default_factory=list
+    )  # by colour: how far the last time point's was from the stated one
     sliced: Calibration | None = None  # whose slices are kept, if any are
 
     def reconstruct(self, expected: Forecast, warnings: tuple[str, ...]) -> Result:
@@ -201,14 +197,22 @@ class _Run:
 
         def in_slices(record: Record, sliced: Calibration) -> Result:
             record, tiles = by_slice(record, solved, sliced)
-            levels, levellings = assemble(record.layout, tiles, store, self.engine, flat_glass)
-            return self._deliver(store, levels, _with_glass(record, levellings), started)
+            slices = stitch(record.layout, tiles, self.engine, flat_glass)
+            return self._deliver(
+                store, assemble(record.layout, slices, store, self.engine), _with_glass(record, slices), started
+            )
 
+        blenders = stitch(record.layout, solved, self.engine, flat_glass)
+        odds = {plane: blender.sign_odds for plane, blender in blenders.items()}
+        planes, negated = list(_with_glass(record, blenders).planes), set[Plane]()
+        if not job.sign_known:
+            has_depths = bool(job.defocus_um) or any(entry.calibration.slices for entry in planes)
+            planes, negated = with_signs(planes, odds, job.flip, has_depths)
+        record = record.replace(planes=planes, warnings=(*record.warnings, *warnings_about(planes, flat_glass)))
         if job.slices and self.sliced:
-            levellings = levellings_of(solved, self.engine) if flat_glass else {}
-            return in_slices(_judged(record, levellings, flat_glass), self.sliced)
-        levels, levellings = assemble(record.layout, solved, store, self.engine, flat_glass)
-        result = self._deliver(store, levels, _judged(record, levellings, flat_glass), started)
+            return in_slices(record, self.sliced)
+        blenders |= {plane: replace(blenders[plane], negated=True) for plane in negated}
+        result = self._deliver(store, assemble(record.layout, blenders, store, self.engine), record, started)
         if self.sliced and self.sliced.slices and self.sliced.slices.count * record.layout.nbytes <= LARGEST_IN_MEMORY:
             return replace(result, slices=in_slices(result.record, self.sliced))
         return result
@@ -218,18 +222,22 @@ class _Run:
         job, frames, found = self.job, [], []
         for colour, stack in enumerate(job.series[moment]):
             folder, saved = self.workspace / "frames" / str(colour), self.workspace / f"{moment}-{colour}.json"
+            if self.focus_um:  # the search starts where the time point before left it
+                stack = replace(
+                    stack,
+                    setup=require_setup(stack).focused(
+                        require_setup(stack).microscope.defocus_um + self.focus_um[colour]
+                    ),
+                )
             frames.append(decode(stack, require_setup(stack), job.area, folder, self.engine))
             earlier = self.instrument[colour] if self.instrument else None
             found.append(
                 calibration_of(stack, frames[-1], earlier, job.calibrate, saved, self.engine.threads, job.choice.thick)
             )
-        if self.instrument:  # the first to settle a sign that was open takes over
-            self.instrument = tuple(
-                new if new.turn_settled and not old.turn_settled else old
-                for old, new in zip(self.instrument, found, strict=True)
-            )
-        elif all(calibration.checked for calibration in found):
+        if not self.instrument and all(calibration.checked for calibration in found):
             self.instrument = tuple(found)
+        pairs = zip(found, map(require_setup, job.series[moment]), strict=True)
+        self.focus_um = [one.setup.microscope.defocus_um - stated.microscope.defocus_um for one, stated in pairs]
         found = [job.choice.slicing(one.flipped() if job.flip else one) for one in found]
         if first and (job.slices or (job.previews and not job.output)):
             thick = {one.slices.thickness_um: one for one in found if one.slices}

@@ -35,6 +35,8 @@ WITHOUT_UNIT = {
     "objective_na",
     "pupil_edge_na",
     "stop_offset_na",
+    "stop_radius_na",
+    "stop_edge_na",
     "outer_na",
     "inner_na",
     "slide_index",

@@ -1,18 +1,31 @@
-"""Each correction in plain words and units."""
+"""Each correction and each doubt, in plain words and units."""
 
 import numpy as np
 
+from napari_fpm.calibration.patch import Patch, evenly
 from napari_fpm.calibration.pose import move_between
+from napari_fpm.calibration.sparse import FEWEST_DETAILED
 from napari_fpm.frames.decoded import DecodedStack
+from napari_fpm.frames.noise import detail_beyond
 from napari_fpm.frames.survey import exposures
 from napari_fpm.model import geometry
 from napari_fpm.model.calibration import Calibration
+from napari_fpm.model.coverage import coverage
 from napari_fpm.model.setup import LedTable, Setup
+from napari_fpm.model.tone import gamma
 
 ZERNIKE_NAMES = ("astigmatism",) * 2 + ("coma",) * 2 + ("trefoil",) * 2 + ("spherical aberration",)
-
-
 WRONG_SCALE = 0.08  # more than a nominal magnification and a measured height are ever off together
+BEYOND_CUTOFF = 0.05  # of the bright frames' detail. Saturation and JPEG put under 1% there
+NO_DETAIL = "The frames show too little detail to calibrate on, so the setup was taken as stated."
+OPEN_CURVE = (
+    "Distrust heights and masses: the frames cannot tell whether the camera is linear, or the dark frames were exposed "
+    "otherwise than stated. Switch the camera's gamma off, and state each frame's exposure."
+)
+NO_PHASE = (
+    "Distrust the phase: no bright-field LED is oblique and the dark frames show little, so smooth or faint cells are "
+    "missing from it. Light a few LEDs just inside the objective's NA; Simulate says where."
+)
 TONES = {"intensity": "intensities", "amplitude": "amplitudes", "srgb": "sRGB"}
 
 
@@ -20,7 +33,31 @@ def corrections(stated: Setup, found: Calibration, decoded: DecodedStack) -> tup
     return (*_board(stated, found.setup), *_objective(stated, found.setup), *_frames(stated, found, decoded))
 
 
-def doubts(stated: Setup, found: Setup) -> tuple[str, ...]:
+def blind_spots(patch: Patch) -> tuple[str, ...]:
+    """What the frames show of themselves, before any fit."""
+    optics, cutoff = patch.stated.microscope, 2 / patch.stated.microscope.resolution_px
+    finest, beyond = detail_beyond(patch.intensities(evenly(np.flatnonzero(patch.bright), 6)), 1.1 * cutoff)
+    if beyond > BEYOND_CUTOFF:
+        least_um = optics.pixel_um * finest / cutoff
+        return (
+            f"The pixel size is probably wrong, and every length and mass with it: {beyond:.0%} of the frames' detail "
+            f"is finer than this objective can pass. A pixel is at least {least_um:.3g} µm on the "
+            f"sample, not {optics.pixel_um:.3g} µm. Check the camera's binning, the magnification and the NA.",
+        )
+    # Without oblique bright-field light, phase shows only where it scatters into the dark field.
+    few = (patch.detailed & ~patch.bright).sum() < FEWEST_DETAILED
+    return (NO_PHASE,) if few and not coverage(patch.stated).oblique else ()
+
+
+def impossible(stated: Setup, found: Setup) -> tuple[str]:
+    return (
+        f"The frames fit best with an NA of {found.microscope.objective_na:.2f} and angles "
+        f"{move_between(stated, found).scale:.1f} times the stated ones, which is more likely a fault of the frames, "
+        "so the board was taken as stated. Check that they are not saturated, clipped or edited, then the setup.",
+    )
+
+
+def wrong_scale(stated: Setup, found: Setup) -> tuple[str, ...]:
     """The pupil and the angles are both measured in cycles per pixel, so a wrong pixel size changes both alike."""
     ratio, scale = found.microscope.objective_na / stated.microscope.objective_na, move_between(stated, found).scale
     scale = scale or 1  # a single LED has none
@@ -76,9 +113,9 @@ def _objective(stated: Setup, found: Setup) -> list[str]:
         lines.append("The focus tilts by {:+.0f} µm per mm in x and {:+.0f} in y.".format(*after.focus_tilt_um_per_mm))
     if after.pupil_edge_na != before.pupil_edge_na:
         lines.append(f"The pupil's edge is soft, over {after.pupil_edge_na:.4f} in NA.")
-    if after.stop_offset_na and not before.stop_offset_na:
+    if after.stop_na and not before.stop_na:
         lines.append(
-            "A second stop vignettes the pupil, from {:+.3f} in na_x and {:+.3f} in na_y.".format(*after.stop_offset_na)
+            "A second stop at {:+.3f}, {:+.3f} cuts the pupil to NA {:.3f}, over {:.3f}.".format(*after.stop_na)
         )
     if after.pupil_shift_na_per_mm != before.pupil_shift_na_per_mm:
         bend = after.pupil_shift_na_per_mm - before.pupil_shift_na_per_mm
@@ -95,7 +132,9 @@ def _frames(stated: Setup, found: Calibration, decoded: DecodedStack) -> list[st
     relative, lines = np.array(found.response.gains) / exposures(stated), []
     if found.response.stretches:
         lines.append("Every frame had been stretched to its own maximum, which was undone.")
-    if (values := found.setup.frames.values) != stated.frames.values:
+    if found.setup.frames.curve != stated.frames.curve and found.setup.frames.curve:
+        lines.append(f"The camera's curve is not a standard one. Its gamma is about {gamma(found.setup.frames):.2f}.")
+    elif (values := found.setup.frames.values) != stated.frames.values:
         lines.append(f"The stored values are {TONES[values]}, not {TONES[stated.frames.values]}.")
     if decoded.defects:
         lines.append(
@@ -112,6 +151,9 @@ def _frames(stated: Setup, found: Calibration, decoded: DecodedStack) -> list[st
         lines.append(f"The specimen's depth takes {found.slices.count} slices, from {first:+.1f} to {last:+.1f} µm.")
     if found.uneven:
         lines.append("The focus or the pupil changes within a tile, so smaller tiles each find their own.")
-    if any(found.drift_px):
-        lines.append("The specimen drifts by {:+.1f} pixels in x and {:+.1f} in y.".format(*found.drift_px))
+    spans = np.ptp(np.quantile(found.shifts or [(0, 0, 0)], [0.02, 0.98], axis=0), axis=0)
+    if max(*spans[:2], 3 * spans[2] / stated.microscope.depth_of_field_um) >= 0.3:
+        lines.append(
+            "The specimen drifts or shakes by {:.1f} pixels in x, {:.1f} in y, and {:.1f} µm in focus.".format(*spans)
+        )
     return lines

@@ -6,9 +6,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from napari_fpm.core.errors import FpmError
-from napari_fpm.model.calibration import Calibration
+from napari_fpm.model.calibration import Instrument
 from napari_fpm.model.geometry import illumination_na, led_positions_mm, rotated
-from napari_fpm.model.setup import Frames, HalfBoard, LedTable, Setup
+from napari_fpm.model.setup import HalfBoard, LedTable, Setup
+from napari_fpm.model.tone import reading
 
 
 class Move(NamedTuple):
@@ -68,21 +69,27 @@ def small_move(amounts: np.ndarray) -> Move:
     return Move(False, float(np.rad2deg(rotation)), float(np.exp(scale)), (x, y))
 
 
-def with_instrument(stated: Setup, instrument: Calibration, frames: Frames) -> Setup:
-    """The microscope as calibrated. Other LEDs of the same board are moved as the calibrated ones were."""
-    listed, found = instrument.stated, instrument.setup
+def moved_alike(setup: Setup, listed: Setup, found: Setup) -> Setup:
+    """Other LEDs of the `listed` board, on the microscope as it was `found`."""
+    return moved(setup, move_between(listed, found)).replace(microscope=found.microscope)
+
+
+def with_instrument(stated: Setup, instrument: Instrument) -> Setup:
+    """The microscope as calibrated, at the stated focus. Other LEDs of its board are moved as its own were."""
+    focus = stated.microscope.model_dump(include={"defocus_um", "focus_tilt_um_per_mm"})
+    listed, found = instrument.stated, instrument.setup.with_microscope(**focus)
+    frames = stated.frames.replace(**reading(found)) if reading(listed) == reading(stated) else stated.frames
     if stated.frame_count == found.frame_count:
         return found.replace(frames=frames)
     if _among(stated, found) and not _among(stated, listed):  # they come from the calibrated setup
         return stated.replace(microscope=found.microscope, frames=frames)
-    move = move_between(listed, found)
-    off = illumination_na(found) - illumination_na(moved(listed, move))
+    off = illumination_na(found) - illumination_na(moved_alike(listed, listed, found))
     if np.abs(off).max() > 0.25 * found.microscope.objective_na:
         raise FpmError(
             "That calibration changed the LEDs' order, so it cannot serve other LEDs. Put the order into its setup, "
             "and calibrate again."
         )
-    setup = moved(stated, move).replace(microscope=found.microscope, frames=frames)
+    setup = moved_alike(stated, listed, found).replace(frames=frames)
     apart, same = KDTree(illumination_na(listed)).query(illumination_na(stated))
     corrections = (off[same] * (apart < 1e-3)[:, None]).round(6) + (setup.illumination.corrections_na or 0.0)
     return setup.with_illumination(corrections_na=corrections.tolist()) if found.illumination.corrections_na else setup
@@ -100,9 +107,9 @@ def motions(setup: Setup, point_um: np.ndarray) -> np.ndarray:
     )
 
 
-def move_between(before: Setup, after: Setup, leds: np.ndarray | slice = slice(None)) -> Move:
+def move_between(before: Setup, after: Setup) -> Move:
     """The move that comes closest to turning one board into the other."""
-    start, end = (tangents(illumination_na(setup))[leds] @ [1, 1j] for setup in (before, after))
+    start, end = (tangents(illumination_na(setup)) @ [1, 1j] for setup in (before, after))
     fits = []
     for mirrored, points in (False, start), (True, -start.conj()):
         design = np.c_[points, np.ones(len(points))]

@@ -32,10 +32,10 @@ class DecodedStack:
     ) -> np.ndarray:
         """Float32 (frame, y, x) from the `raw` values of a window; NaN where the camera measured nothing."""
         white = full_scale(raw.dtype)
-        values = to_intensity(self.unstretched(raw, frames), setup.frames.values, white)
+        values = to_intensity(self.unstretched(raw, frames), setup.frames, white)
         if self.dark:
             dark = self.dark.read(window, frames if self.dark.count > 1 else None)
-            values -= to_intensity(dark.astype(np.float32), setup.frames.values, white)
+            values -= to_intensity(dark.astype(np.float32), setup.frames, white)
         if raw.dtype.kind == "f":
             values[np.isinf(values)] = np.nan
         if self.defects:

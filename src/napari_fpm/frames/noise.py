@@ -32,6 +32,24 @@ def read_noise(frames: np.ndarray) -> float:
     return float(np.sqrt(np.median(power.mean(1)) / (window**2).sum()))
 
 
+def detail_beyond(frames: np.ndarray, cutoff: float) -> tuple[float, float]:
+    """The finest detail in which (frame, y, x) differ, in cycles per pixel, and the share of it beyond a cutoff."""
+    height, width = frames.shape[1:]
+    spectra = fft.rfft2(
+        (frames / frames.mean((1, 2), keepdims=True) - 1) * np.outer(np.hanning(height), np.hanning(width))
+    )
+    cycles, power = np.hypot(fft.fftfreq(height)[:, None], fft.rfftfreq(width)), spectra.var(0)
+    rings = np.bincount((32 * cycles).astype(int).ravel())
+    power = np.bincount((32 * cycles).astype(int).ravel(), power.ravel()) / rings
+    # Twice the weakest ring, since a camera's own processing colours its noise.
+    detail, edges = (power - 2 * power[:-1].min()).clip(0) * rings + 1e-30, np.arange(len(rings)) / 32
+    if len(frames) < 2 or detail.sum() < power.min() * rings.sum():
+        return 0.0, 0.0
+    return edges[np.searchsorted(detail.cumsum(), 0.998 * detail.sum())] + 1 / 32, detail[
+        edges > cutoff
+    ].sum() / detail.sum()
+
+
 def backgrounds(frames: np.ndarray, noise: float, dark: np.ndarray) -> np.ndarray:
     """Camera offset plus stray light of each of (frame, y, x), of which the `dark` are dark-field frames.
 

@@ -21,16 +21,22 @@ DARK_FIELD = 0.25  # of a bright frame's intensity
 CLEAR_SAMPLE_PX = 1024  # the clear level is read from a window at most this wide
 
 
-def measure_response(decoded: DecodedStack, setup: Setup, survey: Survey, window: Region) -> Response:
-    """From the survey and one informative window. Gains start as the exposures."""
+def measure_response(
+    decoded: DecodedStack, setup: Setup, survey: Survey, window: Region, local: bool = False
+) -> Response:
+    """From the survey and one informative window, where a `local` one reads the clear level too.
+
+    Gains start as the exposures.
+    """
     frames = np.flatnonzero(survey.usable)
     values = decoded.intensities(setup, window, decoded.store.read(window, frames), frames)
     darkest = noise.darkest_quarter(survey.brightness[frames] * exposures(setup)[frames])
     read_noise = noise.read_noise(filled(values[darkest]))
-    dark = survey.brightness[frames] < DARK_FIELD
+    dark = ((survey.brightness < DARK_FIELD) & ~survey.half_discs)[frames]
     offset = float(np.median(noise.backgrounds(values, read_noise + 1e-30, dark)))
 
-    middle, bright = survey.area.around(survey.area.center, (CLEAR_SAMPLE_PX,) * 2), survey.bright[:25]
+    middle = window if local else survey.area.around(survey.area.center, (CLEAR_SAMPLE_PX,) * 2)
+    bright = survey.bright[:25]
     image = np.zeros(middle.shape, np.float32)
     leds = bright_leds(setup)
     blank_levels = np.zeros(len(survey.usable))
@@ -85,7 +91,7 @@ def measure(decoded: DecodedStack, setup: Setup, response: Response, window: Reg
     means = np.nansum(sparse, 1) / np.maximum(np.isfinite(sparse).sum(1), 1)
     usable = gains > 0
     brightness = (means - darkest_level(setup, means[usable])) / np.where(usable, gains, 1)
-    dark = usable & (brightness < DARK_FIELD * max(brightness[usable].max(), 0.2))
+    dark = usable & (bright_leds(setup) < 2) & (brightness < DARK_FIELD * max(brightness[usable].max(), 0.2))
     background = noise.backgrounds(values, response.noise, dark)
     values -= background[:, None, None]
 

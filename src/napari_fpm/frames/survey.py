@@ -31,6 +31,7 @@ class Survey:
     variances: np.ndarray  # (frame, y, x) within each block
     usable: np.ndarray  # (frame,) not excluded, and holding some data
     saturation: float  # in stored values; infinite if the camera never clipped
+    half_discs: np.ndarray  # (frame,) whether several bright-field LEDs light it, which no slip of the board undoes
 
     @cached_property
     def brightness(self) -> np.ndarray:
@@ -43,7 +44,8 @@ class Survey:
         """(frame,) from 0 to 1: whether unscattered light fills it. Scattered light is uneven, however long exposed."""
         means = self.means.mean((1, 2)).clip(0) * self.usable
         even = means * (means**2 / ((self.variances + self.means**2).mean((1, 2)) + 1e-300)) ** 2
-        return np.clip((even / np.median(even[even >= 0.6 * even.max()]) - 0.1) / 0.45, 0, 1)
+        share = even / np.median(even[even >= 0.3 * even.max()])
+        return np.where(self.half_discs & (share > UNLIT), 1, np.clip((share - 0.1) / 0.45, 0, 1))
 
     @cached_property
     def bright(self) -> np.ndarray:
@@ -107,7 +109,8 @@ def survey(decoded: DecodedStack, setup: Setup, engine: Engine) -> Survey:
     clipped &= decoded.stretches is None
     exposure = exposures(setup)[:, None, None]
     saturation = setup.frames.saturation or (float(top) if clipped else np.inf)
-    return Survey(area, block, (means - offset) / exposure, variances / exposure**2, usable, saturation)
+    half_discs = np.bincount(setup.frame_of_led, coverage(setup).bright) > 1
+    return Survey(area, block, (means - offset) / exposure, variances / exposure**2, usable, saturation, half_discs)
 
 
 def unlit_frames(survey: Survey, setup: Setup, gains: np.ndarray) -> np.ndarray:

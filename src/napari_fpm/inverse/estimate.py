@@ -40,12 +40,17 @@ class Estimate:
     def widened(self, frames: np.ndarray, part: Self) -> Self:
         """With all that was found in a `narrowed` part."""
         lights, found = self.physics.illumination, part.physics.illumination
-        na, changed = lights.na.clone(), {name: getattr(self, name).clone() for name in BY_FRAME}
-        na[:, np.flatnonzero(np.isin(lights.frame_of_led, frames))] = found.na
+        na, shifts, leds = (
+            lights.na.clone(),
+            lights.shifts.clone(),
+            np.flatnonzero(np.isin(lights.frame_of_led, frames)),
+        )
+        na[:, leds], shifts[:, leds] = found.na, found.shifts
+        changed = {name: getattr(self, name).clone() for name in BY_FRAME}
         for name, values in changed.items():
             values[:, frames] = getattr(part, name)
         physics = part.physics.with_pupil(grid=self.physics.grid)
-        physics = replace(physics, illumination=replace(lights, na=na, drift_px=found.drift_px))
+        physics = replace(physics, illumination=replace(lights, na=na, shifts=shifts))
         return replace(part, physics=physics, spectrum=resized(part.spectrum, physics.grid.spectrum), **changed)
 
     def detached(self) -> Self:
@@ -64,7 +69,7 @@ class Wanted(NamedTuple):
 
     spectrum: bool = True
     pupil: bool = False
-    geometry: bool = False  # the LEDs' angles, the drift, the pupil's radius and the slices' spacing
+    geometry: bool = False  # the LEDs' angles, the frames' shifts, the pupil's radius and the slices' spacing
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Derivatives:
     gain: Tensor
     haze: Tensor
     na: Tensor
-    drift_px: Tensor
+    shifts: Tensor
     radius_na: Tensor
     spacing_um: Tensor
     lighting: Tensor  # the curvature along each pixel of the pupil
@@ -86,7 +91,7 @@ class Derivatives:
     def by(self, parameters: Sequence[Tensor], estimate: Estimate) -> tuple[Tensor, ...]:
         """The chain rule: the gradient by parameters from which `estimate` was computed under autograd."""
         lights, pupil = estimate.physics.illumination, estimate.physics.pupil
-        outputs: tuple = estimate.spectrum, pupil.transfer, estimate.gain, estimate.haze, lights.na, lights.drift_px
+        outputs: tuple = estimate.spectrum, pupil.transfer, estimate.gain, estimate.haze, lights.na, lights.shifts
         outputs = (*outputs, pupil.radius_na, estimate.physics.spacing_um)
         pairs = zip(outputs, (getattr(self, field.name) for field in fields(self)[2:-1]), strict=True)
         live, seeds = zip(*(pair for pair in pairs if pair[0] is not None and pair[0].requires_grad), strict=True)

@@ -18,7 +18,7 @@ from napari_fpm.inverse.unknowns import Parameters, Unknowns, slow_waves
 from napari_fpm.physics.fourier import per_layer, phasor
 
 SAMPLE = "spectrum", "slow_phase"  # differentiated by hand, since their pictures are large; the rest by autograd
-GEOMETRY = {"drift", "radius", "pose", "leds", "spacing"}
+GEOMETRY = {"shifts", "radius", "pose", "leds", "spacing"}
 
 
 def fit(objective: Objective, start: Estimate, unknowns: Unknowns, steps: int, tolerance: float = 0.0) -> Estimates:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+HALF_BRIGHT = 0.75  # of a frame's usual light, on its darkest sixteenth
 FLOOR_IN_NOISES = 4.0  # noise then hardly ever makes a pixel negative, so none needs clipping
 
 
@@ -62,6 +63,18 @@ class Measurements:
     def held_out(self, share: float, side_px: int) -> Tensor:
         """(frame, y, x) a share of the pixels, in squares. Large ones cannot be guessed from their own frame."""
         return _squares(self.signed.shape[1:], share, side_px, self.gain.device)
+
+    def half_bright(self, bright: Tensor) -> Tensor:
+        """(tile, frame) those of the `bright` ones whose light fails on a part of the tile, as by vignetting."""
+        if min(self.signed.shape[2:]) < 64:  # a sixteenth would show the specimen, and not the light
+            return torch.zeros_like(bright)
+        parts = torch.nn.functional.adaptive_avg_pool2d(self.signed[..., ::3, ::3].square(), 4).flatten(2)
+        parts = parts / torch.nn.functional.adaptive_avg_pool2d(self.signed[..., ::3, ::3].bool().float(), 4).flatten(2)
+        usual = parts.where(bright[..., None], torch.nan).nanmedian(1, keepdim=True).values
+        parts = parts / usual.where(
+            usual > 0.5 * usual.nan_to_num().amax(2, keepdim=True), torch.nan
+        )  # not where opaque
+        return bright & (parts.nan_to_num(torch.inf).amin(2) < HALF_BRIGHT * parts.nanmedian(2).values)
 
     def without(self, pixels: Tensor) -> Self:
         return replace(self, signed=self.signed.masked_fill(pixels, 0))

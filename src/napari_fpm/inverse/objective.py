@@ -45,12 +45,13 @@ class Objective:
 
     @cached_property
     def doubted(self) -> Tensor:
-        """(tile, frame) on the pupil's edge, or dark where the geometry says bright, or the reverse."""
+        """(tile, frame) on the pupil's edge, half bright, or dark where the geometry says bright, or the reverse."""
         physics, signal = self.physics, self.measurements.signal * self.measurements.used
         lit, edge = map(physics.illumination.by_frame, (physics.bright, physics.on_edge | physics.vignetted))
         relative = signal / lit.clamp(min=1)
         relative = relative / relative.amax(1, keepdim=True).clamp(min=1e-20)
-        return ((edge > 0) & (lit < MANY_LEDS)) | torch.where(lit > 0, relative < 0.3, relative > 0.6)
+        crossed = (edge > 0) | self.measurements.half_bright(lit > 0)
+        return (crossed & (lit < MANY_LEDS)) | torch.where(lit > 0, relative < 0.3, relative > 0.6)
 
     def select(self, frames: np.ndarray) -> Self:
         return replace(self, physics=self.physics.select(frames), measurements=self.measurements.select(frames))
@@ -93,15 +94,15 @@ class Objective:
         misfit, squares = torch.zeros_like(pupil.radius_na), torch.zeros_like(estimate.gain)
         spacing_um = torch.zeros_like(misfit) if physics.spacing_um is None else physics.spacing_um
         inputs = estimate.spectrum, pupil.correction, estimate.gain, estimate.haze
-        geometry = lights.na, lights.drift_px, pupil.radius_na, spacing_um
+        geometry = lights.na, lights.shifts, pupil.radius_na, spacing_um
         needed = wanted.spectrum, wanted.pupil, *[wanted.spectrum] * 2, *[wanted.geometry] * 4
         leaves = [
             one.detach().requires_grad_(bool(need)) for one, need in zip((*inputs, *geometry), needed, strict=True)
         ]
-        spectrum, correction, gain, haze, na, drift_px, radius_na, spacing_um = leaves
+        spectrum, correction, gain, haze, na, shifts, radius_na, spacing_um = leaves
         for chunk in chunks:
             with torch.enable_grad():
-                traced = replace(physics.with_illumination(na=na, drift_px=drift_px), spacing_um=spacing_um)
+                traced = replace(physics.with_illumination(na=na, shifts=shifts), spacing_um=spacing_um)
                 traced = traced.with_pupil(correction=correction, radius_na=radius_na)
                 some, measured = (
                     replace(estimate, physics=traced, spectrum=spectrum, gain=gain, haze=haze),

@@ -48,14 +48,33 @@ class TotalVariation(Prior):
         return (2 * self.weight / self.knee)[:, None, None] * ((y / 2).sin() ** 2 + (x / 2).sin() ** 2)
 
 
+@dataclass(frozen=True)
+class OneMaterial(TotalVariation):
+    """The total variation of the part of the absorbance that does not follow the phase in one fixed ratio."""
+
+    @torch.enable_grad()
+    def differentiate(self, sample: Tensor) -> tuple[Tensor, Tensor]:
+        sample = sample.detach().requires_grad_()
+        here, others = sample[..., :-1, :-1], torch.stack([sample[..., 1:, :-1], sample[..., :-1, 1:]])
+        amplitude, phase = (others.abs() - here.abs()), (others * here.conj()).imag
+        ratio = (amplitude * phase).sum((0, -2, -1), keepdim=True) / (
+            phase.square().sum((0, -2, -1), keepdim=True) + 1e-12
+        )
+        size = ((amplitude - ratio * phase).square().sum(0) + self.knee**2).sqrt()
+        value = self.weight * (size.flatten(1).mean(1) - self.knee)
+        return value.detach(), torch.autograd.grad(value.sum(), sample)[0]
+
+
 class FlatGlass(Prior):
     """mean( w · |∇phase|² ) of the sample at the objective's resolution, where w is large only on what looks empty.
 
-    w = strength / (v + flatness²) / (1 + (v / 25 flatness²)²), and v is the squared change over λ / NA around each
-    point of an earlier estimate. The frames hold slow phase weakly, so small errors of the model would bend the glass.
+    w = strength / (v + flatness²) / (1 + (v / (5 contrast · flatness)²)²), and v is the squared change over λ / NA
+    around each point of an earlier estimate. The frames hold slow phase weakly, so small errors of the model would bend
+    the glass. The contrast is the specimen's, since faint cells change less than the glass between strong ones.
     """
 
     BLUR, SPACING = 0.35, 2 / 3  # in λ / NA
+    STRONG, FAINTEST = 0.5, 0.17  # the change over λ / NA in a specimen of full contrast, and the least contrast
 
     def __init__(self, earlier: Tensor, resolution_px: float, strength: Tensor, flatness: float) -> None:
         self._blur_px, self._resolution_px = self.BLUR * resolution_px, resolution_px
@@ -65,9 +84,10 @@ class FlatGlass(Prior):
         grain = (filtered(earlier.abs().square(), self._rows, self._columns) - coarse.abs().square())[..., :-1, :-1]
         grain = (grain - grain.flatten(1).quantile(0.05, 1).view(-1, *[1] * (grain.ndim - 1))).clamp(min=0)
         steps = coarse.diff(dim=-2)[..., :-1].abs().square() + coarse.diff(dim=-1)[..., :-1, :].abs().square()
-        change = blurred(steps / self.SPACING**2 + grain, 1) / flatness**2
-        strength = strength.view(-1, *[1] * (grain.ndim - 1)) / (flatness * self.SPACING) ** 2
-        self._weight = strength / (change + 1) / (1 + (change / 25) ** 2)
+        change, by_tile = blurred(steps / self.SPACING**2 + grain, 1) / flatness**2, (-1, *[1] * (grain.ndim - 1))
+        contrast = (change.flatten(1).quantile(0.9, 1).sqrt() * flatness / self.STRONG).clamp(self.FAINTEST, 1)
+        strength = strength.view(by_tile) / (flatness * self.SPACING) ** 2
+        self._weight = strength / (change + 1) / (1 + (change / contrast.view(by_tile) ** 2 / 25) ** 2)
 
     @torch.enable_grad()
     def differentiate(self, sample: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,10 +25,11 @@ SHADING = 4.0  # restraint on slow phase, per misfit of the bright frames
 @dataclass(frozen=True)
 class Unknowns:
     slow_phase: float | None = 0.3  # phase up to this frequency, in NA / λ, gets unknowns of its own
-    aberrations: int = 0  # how many terms, from the defocus on; with any, a second stop moves too
+    aberrations: int = 0  # how many terms, from the defocus on
     haze: bool = False
     gains: bool = False
-    drift: bool = False
+    shifts: bool = False  # of the sample in each frame, sideways and in focus
+    stop: bool = False  # the place, size and edge of the pupil's second stop
     pose: int = 0  # how many of the board's `Illumination.motions`
     radius: bool = False  # of the pupil
     spacing: bool = False  # of a thick sample's slices
@@ -70,8 +71,8 @@ class Parameters:
             "aberrations": (unknowns.aberrations, self._aberrations),
             "gains": (unknowns.gains, self._gains),
             "haze": (unknowns.haze, self._haze),
-            "drift": (unknowns.drift, self._drift),
-            "stop": (unknowns.aberrations and start.physics.pupil.stop_na is not None, self._stop),
+            "shifts": (unknowns.shifts, self._shifts),
+            "stop": (unknowns.stop, self._stop),
             "radius": (unknowns.radius, self._radius),
             "spacing": (unknowns.spacing and start.physics.layers > 1, self._spacing),
             "pose": (unknowns.pose, self._pose),
@@ -86,12 +87,14 @@ class Parameters:
         if "aberrations" in change:
             physics = physics.with_pupil(aberrations=pupil.aberrations + change["aberrations"])
         if "stop" in change and pupil.stop_na is not None:
-            physics = physics.with_pupil(stop_na=pupil.stop_na + change["stop"])
+            place, edge = pupil.stop_na[:, :3] + change["stop"][:, :3], pupil.stop_na[:, 3:]
+            edge = (edge * (change["stop"][:, 3:] / edge).clamp(-2, 2).exp()).clamp(min=physics.grid.edge_na)
+            physics = physics.with_pupil(stop_na=torch.cat([place, edge], 1))
         if "gains" in change:
             gain = gain * change["gains"].clamp(-3, 3).exp()
         haze = torch.maximum(self.start.haze + change.get("haze", 0), -0.9 * self.measured.floor)
-        if "drift" in change:
-            physics = physics.with_illumination(drift_px=physics.illumination.drift_px + change["drift"])
+        if "shifts" in change:
+            physics = physics.with_illumination(shifts=physics.illumination.shifts + self._paths @ change["shifts"])
         if "spacing" in change:
             physics = replace(physics, spacing_um=physics.spacing_um + change["spacing"][:, 0])  # type: ignore[operator]
         # LEDs on the edge ride with it and sit out joint moves: their steep response would block both.
@@ -157,7 +160,8 @@ class Parameters:
         restraint = (self.noise * self.start.weight.sum(1))[:, None] * spread
         term = torch.arange(len(spread), device=spread.device)
         free = (term >= int(pupil.focus_known)) & (term < self.unknowns.aberrations)
-        return _block(0.5 * self.scattered.sum(1, keepdim=True) * spread, restraint, free)
+        share = 0.04 if self.physics.illumination.multiplexed else 0.5  # under few frames, the sample gives way
+        return _block(share * self.scattered.sum(1, keepdim=True) * spread, restraint, free)
 
     def _gains(self) -> Block:
         """In logarithms. A frame on the pupil's edge owes its brightness to the edge, which varies over the field."""
@@ -174,11 +178,19 @@ class Parameters:
             0.2 * self.start.weight / (power.maximum(floor) * floor).sqrt(), restraint, self.measured.signal < 0.05
         )
 
-    def _drift(self) -> Block:
-        lights, grid = self.physics.illumination, self.physics.grid
-        radians_per_px = grid.radians_per_shift * self.physics.pupil.objective_na
-        leverage = self.scattered[:, lights.frame_of_led] * self.noise.new_tensor(lights.moments) ** 2
-        return _block(0.03 * radians_per_px**2 * leverage.sum(1, keepdim=True).expand(-1, 2), 0.1 * self.noise[:, None])
+    def _shifts(self) -> Block:
+        """A steady and a bent path, which faint frames follow, and each frame's own way off them."""
+        lights, na = self.physics.illumination, self.physics.pupil.objective_na
+        radians = self.noise.new_tensor(self.physics.grid.radians_per_shift) * self.noise.new_tensor([na, na, na**2])
+        leverage = (self.scattered[:, lights.frame_of_led] * self.shares) @ self._paths**2
+        leverage[:, :2] *= 0.15  # the sample gives way to a smooth path
+        restraint = (
+            self.noise[:, None, None]
+            * radians**2
+            * self.noise.new_tensor([0.02, 0.02, 0.02]).repeat(len(self._paths.T), 1)
+        )
+        restraint[:, 2:, 2] *= 30  # a focus seldom jumps
+        return _block(0.2 * leverage[..., None] * radians**2, restraint)
 
     # The sample gives way to the LEDs' joint moves, which makes those far softer than the sum over the LEDs.
     def _radius(self) -> Block:
@@ -193,8 +205,9 @@ class Parameters:
         return _block(0.012 * physics.layers**2 * (self.scattered * shifts**2).sum(1, keepdim=True))
 
     def _stop(self) -> Block:
-        stiffness = self.scattered.sum(1, keepdim=True).expand(-1, 2) / self.physics.pupil.objective_na**2
-        return _block(stiffness, self.noise[:, None] / self.physics.pupil.objective_na**2)
+        na = self.physics.pupil.objective_na
+        stiffness = self.scattered.sum(1, keepdim=True) * self.noise.new_tensor([1.5, 1.5, 3, 0.4]) / na**2
+        return _block(stiffness, self.noise[:, None] / na**2)
 
     def _pose(self) -> Block:
         stiffness = 0.03 * torch.einsum("tmlk,tl->tm", self._motions**2, self._per_led * ~self.physics.on_edge)
@@ -211,6 +224,13 @@ class Parameters:
         return self.physics.on_edge & torch.as_tensor(
             lights.counts[lights.frame_of_led] == 1, device=self.physics.device
         )
+
+    @cached_property
+    def _paths(self) -> Tensor:
+        """(LED, path): the time, its square, and then each frame alone."""
+        lights = self.physics.illumination
+        alone = np.eye(lights.frame_count)[lights.frame_of_led]
+        return self.noise.new_tensor(np.c_[lights.moments, 4 * lights.moments**2 - 1 / 3, alone])
 
     @cached_property
     def _motions(self) -> Tensor:

@@ -29,11 +29,12 @@ from napari_fpm.physics.fourier import blurred, to_field
 
 # The most steps of each round, and the gain per step at which a round ends.
 QUICK, THOROUGH = ((4, 14, 10, 14), 1e-3), ((8, 30, 32, 80, 100), 5e-4)
-DETAIL_STEPS = 2, 4  # the first round only finds the noise, which sets the second's total variation
+DETAIL_STEPS = 4, 4  # the first round also finds the noise, which sets the second's total variation
 CODED, CODED_DETAIL_STEPS = ((10, 22, 16, 20), 5e-4), (12, 20)  # frames that several LEDs light converge more slowly
 # Each round's strength of the prior on glass, and the change over λ / NA that still counts as flat. It comes late,
 # since the inside of a large cell looks like glass until its slope has grown. Tuned on simulated cells and tissue.
 FLATNESS = None, None, (3, 0.025), (10, 0.01)
+DETAIL_FLATNESS = None, (3, 0.01)  # steps on all frames put the bright ones' noise back into the glass
 WARM_UP: tuple[Stage, ...] = better_start, Sweeps(2)  # sweeps find the detail at a fraction of L-BFGS's cost
 SPARSE_WARM_UP = (Sweeps(4, weighting.by_pixel),)
 TILE_TERMS = 12  # defocus, and Zernike terms up to radial order 4; higher ones come from calibration alone
@@ -60,9 +61,10 @@ def auto_stages(
         inner, steps = rounds(options, QUICK), dense_steps
         if lights.multiplexed:  # a few frames cannot support a pupil for each tile
             inner, steps = rounds(options.replace(recover_pupil=False), CODED), CODED_DETAIL_STEPS
-        priors = partial(dense_priors, glass=FLATNESS[-1] if options.flat_glass and lights.multiplexed else None)
+        glass = [FLATNESS[-1]] * 2 if lights.multiplexed else DETAIL_FLATNESS
+        priors = [partial(dense_priors, glass=one if options.flat_glass else None) for one in glass]
         outer = lights.obliquity.max() > objective.physics.pupil.objective_na or not lights.multiplexed
-        detail: list[Stage] = [Sweeps(sweeps), *(Descent(count, unknowns, priors) for count in steps)]
+        detail: list[Stage] = [Sweeps(sweeps), *map(Descent, steps, [unknowns] * 2, priors)]
         return run([Inner([*WARM_UP, *inner]), *detail * bool(outer)], objective, estimate)
 
     return [stage]

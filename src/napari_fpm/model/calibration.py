@@ -1,8 +1,9 @@
 """What calibration found, as plain data that is stored with every result."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from pydantic import model_validator
 
 from napari_fpm.core.region import Region
 from napari_fpm.model.geometry import curvature_per_um
@@ -50,20 +51,49 @@ class Origin(Model):
     digest: str  # of every frame's pixels in the window
 
 
-class Calibration(Model):
+class Instrument(Model):
+    """What a microscope keeps from one acquisition to the next."""
+
     stated: Setup
-    setup: Setup  # as found; save it for the next acquisition
-    response: Response
+    setup: Setup  # as found; save it for the next acquisition. Its focus is the slide's
     pupils: tuple[LocalPupil, ...] = ()
-    drift_px: Pair = (0.0, 0.0)  # of the sample, from the first frame to the last
+    falloff: float = 0.0  # the power of their angle's cosine by which LEDs dim
+    wave_odds: float = 0.0  # logarithm of the odds that the board is right way up, by the wave alone
+    turn_settled: bool = True  # False if the frames fit the board turned by 180° just as well
+
+
+class Slide(Model):
+    """What belongs to one acquisition alone, besides its focus."""
+
+    response: Response
+    shifts: tuple[tuple[float, float, float], ...] = ()  # in each frame: x and y in camera pixels, the defocus in µm
+    steady: Setup | None = None  # if the frames slipped against the LEDs on the way, the setup without that slip
     uneven: bool = False  # the pupil changes within a usual tile, so tiles must be small
     slices: Slices | None = None  # if one plane cannot explain the frames
     depth_ignored: bool = False  # one plane may not, but the method that this was made for has no slices
+
+
+class Calibration(Instrument, Slide):
     corrections: tuple[str, ...] = ()  # in plain words
     warnings: tuple[str, ...] = ()
-    turn_settled: bool = True  # False if the frames fit the board turned by 180° just as well
     checked: bool = True  # False if the board and the focus were taken as stated
     origin: Origin | Literal["any"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_steady_drift(cls, fields: Any) -> Any:
+        """Earlier results stored only how far the sample moved from the first frame to the last."""
+        if isinstance(fields, dict) and "drift_px" in fields:
+            fields = dict(fields)
+            if any(drift := fields.pop("drift_px")):
+                moments = np.linspace(-0.5, 0.5, Setup.model_validate(fields.get("setup")).frame_count)
+                fields["shifts"] = np.outer(moments, [*drift, 0]).tolist()
+        return fields
+
+    @property
+    def instrument(self) -> Instrument:
+        kept = {name: getattr(self, name) for name in Instrument.model_fields}
+        return Instrument(**kept | {"setup": self.steady or self.setup})
 
     @property
     def summary(self) -> tuple[str, ...]:
@@ -79,22 +109,27 @@ class Calibration(Model):
         distances = np.linalg.norm([np.subtract(pupil.point_um, point_um) for pupil in self.pupils], axis=1)
         return np.average([pupil.change for pupil in self.pupils], 0, 1 / (distances + 1) ** 3)
 
-    def flipped(self) -> "Calibration":
+    def flipped(self, why: str = "Board turned by 180° on request, which also negates the defocus.") -> "Calibration":
         """With the board turned by 180°, which gives the same frames from a sample of the opposite phase."""
-        signs = _conjugate_signs(len(self.pupils[0].change)) if self.pupils else 1
-        pupils = tuple(pupil.replace(change=tuple(signs * np.array(pupil.change))) for pupil in self.pupils)
-        corrections = (*self.corrections, "Board turned by 180° on request, which also negates the defocus.")
-        # The wave's curvature changes sign too, which the board's own cannot.
-        bend = self.setup.microscope.pupil_shift_na_per_mm - 2e3 * curvature_per_um(self.setup)
-        setup = flipped(self.setup).with_microscope(
-            pupil_shift_na_per_mm=np.clip(round(bend, 9), -1, 1), sign_known=True
+
+        def turned(setup: Setup) -> Setup:
+            # The wave's curvature changes sign too, which the board's own cannot.
+            bend = np.clip(round(setup.microscope.pupil_shift_na_per_mm - 2e3 * curvature_per_um(setup), 9), -1, 1)
+            return flipped(setup).with_microscope(pupil_shift_na_per_mm=bend, sign_known=True)
+
+        return self.replace(
+            setup=turned(self.setup),
+            steady=self.steady and turned(self.steady),
+            pupils=tuple(pupil.replace(change=conjugated(pupil.change)) for pupil in self.pupils),
+            shifts=tuple((x, y, -z) for x, y, z in self.shifts),
+            corrections=(*self.corrections, why),
+            wave_odds=-self.wave_odds,
+            turn_settled=True,
         )
-        return self.replace(setup=setup, pupils=pupils, corrections=corrections, turn_settled=True)
 
 
 def flipped(setup: Setup) -> Setup:
     lights, microscope = setup.illumination, setup.microscope
-    signs = _conjugate_signs(1 + len(microscope.aberrations_rad))
     return setup.with_illumination(
         rotation_deg=lights.rotation_deg % 360 - 180,
         offset_mm=(0.0, 0.0) if lights.plane_waves else tuple(-np.array(lights.offset_mm)),
@@ -103,11 +138,11 @@ def flipped(setup: Setup) -> Setup:
         defocus_um=-microscope.defocus_um,
         focus_tilt_um_per_mm=tuple(-np.array(microscope.focus_tilt_um_per_mm)),
         stop_offset_na=microscope.stop_offset_na and tuple(-np.array(microscope.stop_offset_na)),
-        aberrations_rad=tuple(signs[1:] * microscope.aberrations_rad),
+        aberrations_rad=conjugated((0, *microscope.aberrations_rad))[1:],
     )
 
 
-def _conjugate_signs(terms: int) -> np.ndarray:
-    """conj(P(−f)) negates defocus and every Zernike term of even radial order."""
-    radial_order = (np.sqrt(8 * np.arange(4, 4 + terms) - 7).astype(int) - 1) // 2
-    return np.where(radial_order % 2, 1.0, -1.0)
+def conjugated(terms: tuple[float, ...]) -> tuple[float, ...]:
+    """Of the defocus and the Zernike terms: conj(P(−f)) negates it and those of even radial order."""
+    radial_order = (np.sqrt(8 * np.arange(4, 4 + len(terms)) - 7).astype(int) - 1) // 2
+    return tuple((np.where(radial_order % 2, 1.0, -1.0) * terms).tolist())

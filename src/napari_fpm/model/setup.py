@@ -11,6 +11,7 @@ from napari_fpm.model import layouts
 MAX_LEDS = 10_000
 MOST_COARSENING = 6  # bounds the camera pixels that one tile reads
 FEW_LEDS = 45
+MOST_DEFOCUS_UM = 5000
 MAX_ZERNIKES = 24  # radial order 6, without piston, tilt and defocus
 
 Pair = tuple[float, float]
@@ -51,7 +52,9 @@ class Microscope(Model):
     medium_index: float = Field(
         1.0, ge=1, le=2, description="Refractive index in which depths are measured, and above the NA"
     )
-    defocus_um: float = Field(0.0, ge=-5000, le=5000, description="Defocus at the centre of the field, in µm")
+    defocus_um: float = Field(
+        0.0, ge=-MOST_DEFOCUS_UM, le=MOST_DEFOCUS_UM, description="Defocus at the centre of the field, in µm"
+    )
     focus_tilt_um_per_mm: Pair = Field((0.0, 0.0), description="Change of defocus along x and y, in µm per mm")
     aberrations_rad: tuple[float, ...] = Field(
         (), max_length=MAX_ZERNIKES, description="RMS Zernike terms from Noll's 5th (astigmatism) on, in radians"
@@ -63,6 +66,8 @@ class Microscope(Model):
     stop_offset_na: Pair | None = Field(
         None, description="x and y, in NA, of a second stop that cuts the pupil to a cat's eye; set by calibration"
     )
+    stop_radius_na: float | None = Field(None, gt=0, description="Radius of that stop, in NA; set by calibration")
+    stop_edge_na: float | None = Field(None, gt=0, description="Width of its soft edge, in NA; set by calibration")
     sign_known: bool = Field(
         False, description="Never turn the board by 180°, which negates the phase; set by calibration"
     )
@@ -92,6 +97,12 @@ class Microscope(Model):
     @property
     def largest_na(self) -> float:
         return 0.99 * self.medium_index
+
+    @property
+    def stop_na(self) -> tuple[float, float, float, float] | None:
+        """The second stop's x, y, radius and edge. Saved setups without the last two were fitted at these sizes."""
+        radius, edge = self.stop_radius_na or 1.05 * self.objective_na, self.stop_edge_na or 0.16 * self.objective_na
+        return (*self.stop_offset_na, radius, edge) if self.stop_offset_na else None
 
     @property
     def pixel_um(self) -> float:
@@ -333,6 +344,9 @@ class Frames(Model):
     values: Annotated[Literal["intensity", "amplitude", "srgb"], AnyCase] = Field(
         "intensity", description="A camera records intensity; some stacks hold its square root, or sRGB"
     )
+    curve: tuple[Pair, ...] = Field(
+        (), max_length=4096, description="Stored values and their intensities, for any other camera; set by calibration"
+    )
     center_offset_px: Pair = Field((0.0, 0.0), description="x and y of a cropped stack's centre from the camera's")
     saturation: float | None = Field(None, gt=0, description="Value at which the camera clips; found when left out")
     bayer_pattern: Annotated[Literal["rggb", "bggr", "grbg", "gbrg"] | None, AnyCase] = Field(
@@ -348,6 +362,13 @@ class Frames(Model):
         None, description="For headerless files: a frame's rows, columns"
     )
     raw_type: Annotated[RawType | None, AnyCase] = Field(None, description="For headerless files: a pixel's type")
+
+    @field_validator("curve")
+    @classmethod
+    def _check_curve(cls, rows: tuple[Pair, ...]) -> tuple[Pair, ...]:
+        if rows and (len(rows) < 2 or (np.diff(rows, axis=0) <= 0).any()):
+            raise ValueError("give two or more rows of a stored value and its intensity, both rising")
+        return rows
 
 
 AnyBoard = GridBoard | RingBoard | HalfBoard | LedTable
@@ -397,6 +418,10 @@ class Setup(Model):
 
     def with_microscope(self, **changes: Any) -> Self:
         return self.replace(microscope=self.microscope.replace(**changes))
+
+    def focused(self, defocus_um: float) -> Self:
+        """At this defocus, or as near to it as a setup may state."""
+        return self.with_microscope(defocus_um=float(np.clip(defocus_um, -MOST_DEFOCUS_UM, MOST_DEFOCUS_UM)))
 
     def with_illumination(self, **changes: Any) -> Self:
         return self.replace(illumination=self.illumination.replace(**changes))

@@ -22,6 +22,8 @@ class Blender:
     phase_corrections: Mapping[Region, np.ndarray]
     shifts: Mapping[Region, np.ndarray] | None = None  # (y, x) result pixels that register a colour with the others
     levelling: Levelling | None = None
+    sign_odds: float = 0.0  # their logarithm, by the specimen
+    negated: bool = False  # the phase, as the board turned by 180° would have given it
 
     def piece(self, wanted: Region) -> np.ndarray:
         """(2, y, x). Phase is blended unwrapped, so no 2π step can appear between tiles. What was not seen is NaN."""
@@ -44,4 +46,6 @@ class Blender:
             blended /= np.where(total > LEAST_WEIGHT, total, np.nan)
         if self.levelling:
             self.levelling.apply(blended, wanted)
+        if self.negated:
+            blended[1] *= -1
         return blended

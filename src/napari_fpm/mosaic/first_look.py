@@ -34,7 +34,7 @@ def first_look(stack: Stack, layout: Layout, look_at: tuple[float, float] | None
     physics = ThinSample.at(setup, window.shape, [point], coarsening=coarsening)
     frames = np.sort(np.argsort(physics.illumination.obliquity, kind="stable")[:FRAMES])
     raw = np.asarray(stack.frames[:, *window.slices][frames])
-    values = to_intensity(raw.astype(np.float32), setup.frames.values, full_scale(raw.dtype))
+    values = to_intensity(raw.astype(np.float32), setup.frames, full_scale(raw.dtype))
     values = filled(np.where(np.isinf(values), np.nan, values))
     values -= values.min() * bool(darkest_level(setup, values.mean((1, 2))))
     gains = (exposures(setup) * ~np.isin(np.arange(setup.frame_count), setup.frames.exclude))[frames]

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_fpm.calibration.sign import by_specimen
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
 from napari_fpm.model.result import GlassRecord
@@ -54,8 +55,11 @@ def find_levelling(
     resolution_px: float,
     engine: Engine,
     on_done: Callable | None = None,
-) -> Levelling | None:
-    """`resolution_px` is λ / NA in the result's pixels. None if the plane shows no glass."""
+) -> tuple[Levelling | None, float]:
+    """None if the plane shows no glass; and the logarithm of the odds that its phase has the right sign.
+
+    `resolution_px` is λ / NA in the result's pixels.
+    """
     block_px = max(resolution_px, max(plan.shape) / MOST_BLOCKS, 1)
     sums = np.zeros((glass.TERMS, *(int((side - 1) / block_px) + 1 for side in plan.shape)))
     for top, left, part in engine.map(
@@ -63,7 +67,7 @@ def find_levelling(
     ):
         sums[:, top : top + part.shape[1], left : left + part.shape[2]] += part
     seen = glass.find_glass(sums)
-    return Levelling(seen, block_px) if seen else None
+    return Levelling(seen, block_px) if seen else None, by_specimen(sums, seen)
 
 
 def _block_sums(

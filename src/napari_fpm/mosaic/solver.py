@@ -70,9 +70,7 @@ def tile_objective(
     physics = ThinSample.at(setup, tiles[0].shape, points, blur, room, device, coarsening)
     local = np.array([calibration.pupil_change(point) for point in points]).reshape(len(tiles), -1)
     physics = physics.with_pupil(aberrations=physics.pupil.aberrations + physics.pupil.aberrations.new_tensor(local))
-    physics = physics.with_illumination(
-        drift_px=physics.illumination.na.new_tensor([calibration.drift_px] * len(tiles))
-    )
+    physics = physics.with_shifts(calibration.shifts)
     measured = _each(partial(measure, decoded, setup, calibration.response, coarsening=coarsening), tiles, threads)
     return Objective(physics, Measurements.joined(measured, physics.device))
 

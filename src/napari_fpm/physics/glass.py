@@ -21,9 +21,8 @@ LOW, LEAST_CUT_RAD = 0.5, 0.05  # and lies within this share of the specimen's h
 # The less there is of it, the more evenly bright it must be, and the more of what is bright and featureless must lie on
 # its surface: (share of the field, unevenness, agreement). A photograph's flat spots pass none of these.
 LEAST_SHARE = 0.02
-ACCEPTED = (0.35, 0.06, 0.0), (0.2, 0.06, 0.9), (LEAST_SHARE, 0.028, 0.9), (LEAST_SHARE, 0.015, 0.75)
+ACCEPTED = (0.35, 0.06, 0.0), (0.2, 0.06, 0.9), (0.2, 0.02, 0.5), (LEAST_SHARE, 0.028, 0.9), (LEAST_SHARE, 0.015, 0.75)
 EVERYWHERE, FEW_SPOTS = 0.8, 0.08  # of the field that has glass nearby, and that is glass
-ONE_SIDED = 4.0  # times as much relief on one side of the glass as on the other
 # A specimen without phase typically takes this much of the amplitude, and has at most this much relief for that.
 # The first rules out shading, and the second a speck of dust among faint cells.
 OPAQUE, NO_RELIEF = 0.4, 0.25
@@ -42,20 +41,11 @@ class Glass:
     far_share: float  # of the field, with no glass nearby
     only_absorbs: bool  # as a metal target does, whose phase has no sign to get wrong
 
-    @property
-    def one_sided(self) -> bool:
-        """Whether a specimen stands clearly above or below."""
-        along = self.relief * np.sign(self.height_rad)
-        return abs(self.height_rad) > LEAST_CUT_RAD and any(
-            (along.clip(0) ** power).sum() > ONE_SIDED * ((-along).clip(0) ** power).sum() for power in (1, 2)
-        )
 
-
-def in_picture(intensity: np.ndarray, phase: np.ndarray, resolution_px: float) -> Glass | None:
+def block_sums(intensity: np.ndarray, phase: np.ndarray, resolution_px: float) -> np.ndarray:
+    """(term, y, x) of a whole picture."""
     rows, columns = (np.arange(0, side, resolution_px).astype(int) for side in phase.shape)
-    return find_glass(
-        np.add.reduceat(np.add.reduceat(pixel_terms(intensity, phase, resolution_px), rows, 1), columns, 2)
-    )
+    return np.add.reduceat(np.add.reduceat(pixel_terms(intensity, phase, resolution_px), rows, 1), columns, 2)
 
 
 def pixel_terms(intensity: np.ndarray, phase: np.ndarray, resolution_px: float) -> np.ndarray:

@@ -100,9 +100,10 @@ class Grid:
         return x, y
 
     @property
-    def radians_per_shift(self) -> float:
-        """Across the pupil, per NA and per camera pixel by which a frame is shifted."""
-        return -2 * np.pi * self.pixel_um / self.coarsening / self.wavelength_um
+    def radians_per_shift(self) -> tuple[float, float, float]:
+        """Across the pupil: per NA and camera pixel of a shift in x and in y, and per NA² and µm of one in z."""
+        sideways = -2 * np.pi * self.pixel_um / self.coarsening / self.wavelength_um
+        return sideways, sideways, -np.pi / self.wavelength_um / self.index
 
     @property
     def first_sample_px(self) -> float:

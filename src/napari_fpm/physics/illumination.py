@@ -14,7 +14,7 @@ class Illumination:
     central_na: np.ndarray  # (LED, xy) at the centre of the field, for choices that must not depend on the batch
     frame_of_led: np.ndarray  # (LED,)
     moments: np.ndarray  # (LED,) when it was lit, from −0.5 in the first frame to 0.5 in the last
-    drift_px: Tensor  # (tile, xy) camera pixels that the sample moves from the first frame to the last
+    shifts: Tensor  # (tile, LED, xyz) of the sample when it was lit: x and y in camera pixels, the defocus in µm
     curvature_per_um: float  # 1 / radius of the incident wave
 
     @property
@@ -47,8 +47,14 @@ class Illumination:
         place = np.full(self.frame_count, -1)
         place[frames] = np.arange(len(frames))
         leds = np.flatnonzero(place[self.frame_of_led] >= 0)
-        na, moments, frames = self.na[:, leds], self.moments[leds], place[self.frame_of_led[leds]]
-        return replace(self, na=na, central_na=self.central_na[leds], frame_of_led=frames, moments=moments)
+        return replace(
+            self,
+            na=self.na[:, leds],
+            central_na=self.central_na[leds],
+            frame_of_led=place[self.frame_of_led[leds]],
+            moments=self.moments[leds],
+            shifts=self.shifts[:, leds],
+        )
 
     def motions(self) -> Tensor:
         """(tile, 4, LED, xy) change of `na` with the board's shift in x and y, rotation in radians, and log scale."""

@@ -15,6 +15,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from napari_fpm.model import geometry
@@ -74,10 +75,11 @@ class Physics(ABC):
             for values in (na, [microscope.objective_na] * count, [[depth, *zernikes] for depth in defocus])
         )
         clear = torch.ones(count, *grid.box, dtype=torch.complex64, device=device)
-        stop = None if microscope.stop_offset_na is None else radii.new_tensor([microscope.stop_offset_na] * count)
+        stop = radii.new_tensor([microscope.stop_na] * count) if microscope.stop_na else None
         central, curvature = geometry.illumination_na(setup), geometry.curvature_per_um(setup)
         moments = setup.frame_of_led / max(setup.frame_count - 1, 1) - 0.5
-        lights = Illumination(angles, central, setup.frame_of_led, moments, torch.zeros_like(angles[:, 0]), curvature)
+        still = angles.new_zeros(count, len(central), 3)
+        lights = Illumination(angles, central, setup.frame_of_led, moments, still, curvature)
         return cls(lights, Pupil(grid, microscope.objective_na, radii, aberrations, clear, stop))
 
     @property
@@ -103,6 +105,13 @@ class Physics(ABC):
     def with_illumination(self, **changes: Any) -> Self:
         return replace(self, illumination=replace(self.illumination, **changes))
 
+    def with_shifts(self, by_frame: ArrayLike) -> Self:
+        """From (frame, xyz) rows of `Illumination.shifts`. Without any, the sample stands still."""
+        lights, rows = self.illumination, np.reshape(by_frame, (-1, 3))
+        if not len(rows):
+            return self
+        return self.with_illumination(shifts=lights.na.new_tensor(rows[lights.frame_of_led]).expand_as(lights.shifts))
+
     def select(self, frames: np.ndarray) -> Self:
         """Only these frames, renumbered in the order given."""
         return replace(self, illumination=self.illumination.select(frames))
@@ -124,12 +133,12 @@ class Physics(ABC):
         return self.led_pupils() * self.exit_waves(spectrum)
 
     def led_pupils(self) -> Tensor:
-        """(tile, LED, y, x) the pupil as each LED's wave meets it, with its frame's drift."""
-        pupils, drift = (
+        """(tile, LED, y, x) the pupil as each LED's wave meets it, with its frame's shift."""
+        pupils, shifts = (
             self.pupil.resampling(self.placement[1]) * self.pupil.transfer[:, None],
-            self.illumination.drift_px,
+            self.illumination.shifts,
         )
-        if drift.requires_grad or drift.any():
+        if shifts.requires_grad or shifts.any():
             ramp_y, ramp_x = self.ramps()
             pupils = pupils * (ramp_y[..., None] * ramp_x[..., None, :])
         return pupils
@@ -143,12 +152,15 @@ class Physics(ABC):
         return self.illumination.by_frame(torch.nn.functional.avg_pool2d(intensity, n) if n > 1 else intensity)
 
     def ramps(self) -> tuple[Tensor, Tensor]:
-        """(tile, LED, row) and (tile, LED, column) phasors over the box, which shift each frame by its drift."""
-        lights = self.illumination
-        shifts = lights.drift_px[:, None] * lights.na.new_tensor(lights.moments)[:, None]
-        radians = shifts * self.grid.radians_per_shift
-        y, x = self.grid.box_na(self.device)
-        return phasor(radians[..., 1:] * y[:, 0]), phasor(radians[..., :1] * x[0])
+        """(tile, LED, row) and (tile, LED, column) phasors over the box, which shift and defocus each frame.
+
+        The defocus is small, so it is taken as paraxial, which parts it into rows and columns.
+        """
+        grid, fractions = self.grid, self.placement[1].detach()
+        radians = self.illumination.shifts * fractions.new_tensor(grid.radians_per_shift)
+        y, x = (na.ravel() + fractions[..., n, None] * grid.step_na[n] for n, na in enumerate(grid.box_na(self.device)))
+        along_x, along_y, focus = radians[..., None].unbind(2)
+        return phasor((along_y + focus * y) * y), phasor((along_x + focus * x) * x)
 
     @cached_property
     def placement(self) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,6 @@ from torch import Tensor
 from napari_fpm.physics.fourier import phasor
 from napari_fpm.physics.grid import Grid
 
-STOP_RADIUS, STOP_EDGE = 1.05, 0.16  # in pupil radii. The stop moves over a tile, which blurs its edge
 FIRST_NOLL = 5  # piston and tilt cannot be measured, and defocus has its own exact term
 
 
@@ -28,7 +27,7 @@ class Pupil:
     radius_na: Tensor  # (tile,) the aperture's edge; objective_na, except while calibration moves it
     aberrations: Tensor  # (tile, term): defocus in µm, then Zernike terms in radians
     correction: Tensor  # (tile, y, x) complex, free in every pixel; 1 unless ePIE has recovered it
-    stop_na: Tensor | None = None  # (tile, xy) centre of a second stop, which vignettes
+    stop_na: Tensor | None = None  # (tile, [x, y, radius, width of the edge]) of a second stop, which vignettes
     focus_known: bool = False  # no solver may move the defocus
 
     @property
@@ -52,8 +51,9 @@ class Pupil:
     def through_stop(self, x: Tensor, y: Tensor) -> Tensor:
         """The second stop's transmission at (tile, ..., ...) angles."""
         assert self.stop_na is not None
-        away = ((x - self.stop_na[:, :1, None]) ** 2 + (y - self.stop_na[:, 1:, None]) ** 2 + 1e-12).sqrt()
-        return ((STOP_RADIUS - away / self.objective_na) / STOP_EDGE + 0.5).clamp(1e-3, 1)
+        centre_x, centre_y, radius, edge = self.stop_na.T[..., None, None]
+        away = ((x - centre_x) ** 2 + (y - centre_y) ** 2 + 1e-12).sqrt()
+        return ((radius - away) / edge + 0.5).clamp(1e-3, 1)
 
     @cached_property
     def transfer(self) -> Tensor:

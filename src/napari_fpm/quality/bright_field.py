@@ -18,4 +18,6 @@ def bright_frames(stack: Stack, region: Region | None = None) -> da.Array:
     if not len(chosen):
         raise FpmError("No frame is bright-field: every LED lies outside the objective's NA. Check the setup.")
     frames = stack.frames[:, *region.slices] if region else stack.frames
-    return to_intensity(frames[chosen].astype(np.float32), setup.frames.values, full_scale(frames.dtype))
+    return (
+        frames[chosen].astype(np.float32).map_blocks(to_intensity, setup.frames, full_scale(frames.dtype), dtype="f4")
+    )

@@ -1,7 +1,7 @@
 """When a result should be distrusted, where, and why.
 
 The limits lie between the worst of the right results and the best of the wrong ones, over simulated benches with
-faults and real blood smears. docs/calibration.md has the figures.
+faults and real blood smears. docs/verdict.md has the figures.
 """
 
 import re
@@ -106,9 +106,15 @@ def _about_tiles(plane: PlaneRecord) -> list[str]:
 
 def _about_slow_phase(plane: PlaneRecord) -> str:
     glass, shares = plane.glass, [tile.unexplained[0] or 0 for tile in plane.residual.by_tile]
+    setup = plane.calibration.setup
     if glass and glass.roughness_rad > ROUGH_GLASS_RAD:
         return f"Distrust heights and masses: before levelling, the glass varied by {glass.roughness_rad:.2f} rad."
-    if glass and glass.far_share > FAR_FROM_GLASS and not coverage(plane.calibration.setup).oblique:
+    if (not glass or glass.far_share > FAR_FROM_GLASS) and all(plane.residual.frame_is_bright) and setup.multiplexed:
+        return (
+            "Distrust the height of wide features: much of the field has no empty glass nearby, and half discs "
+            "cannot give it alone. Take the LEDs one by one."
+        )
+    if glass and glass.far_share > FAR_FROM_GLASS and not coverage(setup).oblique:
         return "Distrust the height of wide features: no bright-field LED is oblique, and there is little glass nearby."
     if (not glass or glass.far_share > FAR_FROM_GLASS) and np.median(shares) > UNEXPLAINED_FAR_FROM_GLASS:
         return (

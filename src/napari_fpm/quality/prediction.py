@@ -42,7 +42,7 @@ def predict_frame(
             predicted[here] = np.where(margin > margins[here], intensity, predicted[here])
             margins[here] = np.maximum(margin, margins[here])
     predicted = response.clear * (predicted * (response.gains[frame] or 1) + entry.residual.frame_backgrounds[frame])
-    predicted = to_stored(predicted, entry.calibration.setup.frames.values, full_scale(stack.frames.dtype))
+    predicted = to_stored(predicted, entry.calibration.setup.frames, full_scale(stack.frames.dtype))
     predicted *= response.stretches[frame] if response.stretches else 1
     return FramePair(region, np.asarray(stack.frames[frame, *region.slices]), predicted)
 
@@ -53,7 +53,7 @@ def _predict_tile(result: Result, entry: PlaneRecord, tile: TileResidual, frame:
     point = geometry.point_um(setup, result.record.frame_shape, *tile.region.center)
     physics = ThinSample.at(setup, tile.region.shape, [point], setup.microscope.blur_px(tile.aberrations[0]))
     physics, grid = physics.with_pupil(aberrations=torch.tensor([tile.aberrations])), physics.grid
-    physics = physics.with_illumination(drift_px=torch.tensor([entry.calibration.drift_px]))
+    physics = physics.with_shifts(entry.calibration.shifts)
     cell = Region(tile.region.top - grid.border[0], tile.region.left - grid.border[1], *grid.cell)
     known = cell.intersection(layout.region)
     assert known

@@ -34,7 +34,7 @@ def calibration_of(
     if earlier and enough and earlier.origin and earlier.origin in ("any", _origin(stack, decoded, earlier.origin)):
         return earlier
     if not saved.exists():
-        found = calibrate(decoded, require_setup(stack), Engine(threads), check, earlier, thick)
+        found = calibrate(decoded, require_setup(stack), Engine(threads), check, earlier and earlier.instrument, thick)
         fields = found.replace(origin=_origin(stack, decoded)).model_dump(mode="json")
         with atomically(saved, durable=True) as file:
             file.write(json.dumps(fields).encode())  # pydantic's own JSON refuses a path that is not UTF-8

@@ -1,43 +1,54 @@
-"""What the finished pictures tell of a sign that calibration, which sees only a patch of them, left open."""
+"""The sign of the phase, from the finished pictures. Calibration sees only a patch, and only one time point."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from napari_fpm.calibration.sign import BY_SPECIMEN
-from napari_fpm.model.calibration import Calibration
+from napari_fpm.calibration.sign import BY_SPECIMEN, SETTLING_ODDS
+from napari_fpm.model.calibration import conjugated
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.result import Plane, PlaneRecord
 from napari_fpm.model.setup import Setup
 from napari_fpm.progress import Note, report
 
-SAME_WAY = 0.7  # cosine of the turn between two boards
+TURNED = "The board was turned by 180° for the sign that the finished pictures suggest."
 
 
-def with_signs(planes: Sequence[PlaneRecord], above_glass: Collection[Plane]) -> list[PlaneRecord]:
-    """A specimen that stands clear above its glass settles the sign.
+def with_signs(
+    planes: Sequence[PlaneRecord], by_specimen: Mapping[Plane, float], flip: bool, has_depths: bool
+) -> tuple[list[PlaneRecord], set[Plane]]:
+    """The records, and the planes whose phase must be negated. `by_specimen` has the logarithms of their odds.
 
-    A colour's time points share one board. So the last whose sign is settled vouches for those that were solved with
-    the board the same way round, and leaves any others open.
+    All planes share one board, so the clearest settles the sign for all. `flip` asks for the opposite of that.
+    A result that `has_depths` cannot be negated, since those would be too.
     """
-    found = {entry.plane: entry.calibration for entry in planes}
-    if by_specimen := [plane for plane in above_glass if not found[plane].turn_settled]:
-        report(Note(BY_SPECIMEN))
-    for plane in by_specimen:
-        found[plane] = _with_sign(found[plane], True).replace(corrections=(*found[plane].corrections, BY_SPECIMEN))
-    last = {plane.colour: one.setup for plane, one in found.items() if one.turn_settled and one.checked}
-    for plane, one in found.items():
-        if (board := last.get(plane.colour)) and np.array_equal(board.frame_of_led, one.setup.frame_of_led):
-            found[plane] = _with_sign(one, _same_way(one.setup, board))
-    return [entry.replace(calibration=found[entry.plane]) for entry in planes]
+    odds = {entry.plane: entry.calibration.wave_odds + by_specimen[entry.plane] for entry in planes}
+    clearest = max(planes, key=lambda entry: abs(odds[entry.plane]))
+    side, board = np.sign(-odds[clearest.plane] if flip else odds[clearest.plane]), clearest.calibration.setup
+    negated = {entry.plane for entry in planes if side * _alignment(entry.calibration.setup, board) < 0}
+    is_clear = abs(odds[clearest.plane]) > SETTLING_ODDS
+    if (negated and has_depths) or (not is_clear and not flip and clearest.calibration.turn_settled):
+        return list(planes), set()
+    if negated or (is_clear and not planes[0].calibration.turn_settled):
+        report(Note(TURNED if negated else BY_SPECIMEN))
+    turned = [_negated(entry) if entry.plane in negated else entry for entry in planes]
+    return [_settled(entry, is_clear or flip) for entry in turned], negated
 
 
-def _with_sign(found: Calibration, settled: bool) -> Calibration:
-    if found.turn_settled == settled:
-        return found
-    return found.replace(setup=found.setup.with_microscope(sign_known=settled), turn_settled=settled)
+def _negated(entry: PlaneRecord) -> PlaneRecord:
+    tiles = [tile.replace(aberrations=conjugated(tile.aberrations)) for tile in entry.residual.by_tile]
+    return entry.replace(calibration=entry.calibration.flipped(TURNED), residual=entry.residual.replace(by_tile=tiles))
 
 
-def _same_way(one: Setup, other: Setup) -> bool:
+def _settled(entry: PlaneRecord, settled: bool) -> PlaneRecord:
+    if (found := entry.calibration).turn_settled == settled:
+        return entry
+    setup = found.setup.with_microscope(sign_known=settled)
+    lines = (*found.corrections, BY_SPECIMEN) if settled else found.corrections
+    return entry.replace(calibration=found.replace(setup=setup, turn_settled=settled, corrections=lines))
+
+
+def _alignment(one: Setup, other: Setup) -> float:
+    """Positive if the boards lie the same way round. Colours may light different numbers of LEDs."""
     first, second = illumination_na(one), illumination_na(other)
-    return bool(np.vdot(first, second) >= SAME_WAY * np.linalg.norm(first) * np.linalg.norm(second))
+    return float(np.vdot(first, second)) if first.shape == second.shape else 1.0

@@ -35,6 +35,7 @@ LABELS = {
     "pictures": "Folder of pictures",
     "file": "LED table",
     "corrections_na": "the list of single LEDs' corrections",
+    "curve": "the camera's calibrated curve",
     "by": "Find them by",
     "weigh_stained": "Weigh stained cells",
     "length_um": "True length (µm)",

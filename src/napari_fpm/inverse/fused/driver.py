@@ -42,10 +42,10 @@ def visit(
     pupil[..., :width] = np.stack([transfer.real, transfer.imag, *physics.pupil.slopes.numpy().swapaxes(0, 1)], 1)
     pupil = np.ascontiguousarray(pupil.reshape(count, 4, -1, LANES).swapaxes(1, 2)).reshape(count, -1)
     ramp_y, ramp_x = np.zeros((2, count, 0, 0), np.complex64)
-    if lights.drift_px.any():
+    if lights.shifts.any():
         ramp_y, ramp_x = (_array(pad(ramp, (0, -width % LANES))) for ramp in physics.ramps())
     by_pupil = np.zeros((count, height * sizes.box_strips * wanted.pupil, 3, LANES), np.float32)
-    led_sums, frame_sums = np.zeros((count, corners.shape[1], 5)), np.zeros((*estimate.gain.shape, 4))
+    led_sums, frame_sums = np.zeros((count, corners.shape[1], 6)), np.zeros((*estimate.gain.shape, 4))
     counts = lights.counts
     leds, first_led = np.argsort(lights.frame_of_led, kind="stable"), np.cumsum([0, *counts.tolist()])
     parts = estimate.weight, estimate.gain, measurements.floor + estimate.haze, estimate.limit
@@ -68,7 +68,6 @@ def visit(
         passed = transfer.real**2 + transfer.imag**2 + 1e-20
         by_transfer, lighting = (real + 1j * imaginary) * transfer / passed, light / passed
     weighted = frame_sums * by_frame[..., :1] / math.prod(grid.cell)
-    by_shift = lights.moments @ led_sums[..., :2:-1] * grid.radians_per_shift
     return Derivatives(
         misfit=torch.from_numpy(weighted[..., 0].sum(1)),
         squared_error=_tensor(frame_sums[..., 1]),
@@ -77,7 +76,7 @@ def visit(
         gain=_tensor(weighted[..., 2]),
         haze=_tensor(weighted[..., 3]),
         na=_tensor(led_sums[..., 1::-1] / grid.step_na[::-1]),
-        drift_px=_tensor(by_shift),
+        shifts=_tensor(led_sums[..., 3:] * grid.radians_per_shift),
         radius_na=_tensor(led_sums[..., 2].sum(1)),
         spacing_um=torch.zeros(0),
         lighting=torch.from_numpy(lighting),

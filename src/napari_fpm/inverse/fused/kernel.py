@@ -76,7 +76,7 @@ class Tile(NamedTuple):
     radius: float
     corners: np.ndarray  # (LED, yx)
     fractions: np.ndarray  # (LED, yx)
-    ramp_y: np.ndarray  # (LED, row) phasors that shift the frame; empty if nothing drifts
+    ramp_y: np.ndarray  # (LED, row) phasors that shift and defocus the frame; empty if the sample is still
     ramp_x: np.ndarray  # the same by (LED, column), flat and interleaved
     leds: np.ndarray  # sorted by frame
     first_led: np.ndarray  # (frame + 1,) into `leds`
@@ -89,7 +89,7 @@ class Sums(NamedTuple):
 
     spectrum: np.ndarray  # may be the tile's own spectrum, which makes the pass sequential
     pupil: np.ndarray  # by (row, box strip): vectors of the derivative by its logarithm, and of Σ weight |wave|²
-    leds: np.ndarray  # (LED, [by fraction y, by fraction x, by radius, by ramp along y, by ramp along x])
+    leds: np.ndarray  # (LED, by [fraction y, fraction x, radius, ramp along x, ramp along y, bowl])
     frames: np.ndarray  # (frame, [misfit, squared error, by gain, by floor]), not weighted
     predicted: np.ndarray  # amplitudes by (frame, window strip, x, lane), overwritten
 
@@ -196,7 +196,8 @@ def _return(
         for row in sizes.y.unseen:
             store(scratch.columns, origin + strip * sizes.pitch + row, pair(0.0, 0.0))
         gather(scratch.columns, origin + strip * sizes.pitch, sizes.y.plan)
-    by_fractions, by_ramps, outwards, by_radius = pair(0.0, 0.0), pair(0.0, 0.0), pair(0.0, 0.0), repeat(0.0)
+    by_fractions = by_ramps = outwards = pair(0.0, 0.0)
+    by_radius = by_bowl = repeat(0.0)
     for row in range(height):
         y = sizes.y.na[row] + tile.fractions[led, 0] * sizes.y.step
         first, stop = _lit_strips(sizes, tile, y)
@@ -221,14 +222,15 @@ def _return(
                 on_edge = if_less(absolute(aperture - 0.5), 0.4999999, real(by_logarithm) / (aperture * radius), 0.0)
                 by_fractions = by_fractions + load_complex(tile.pupil, (2 * in_box + 1) * ROW) * by_phase
                 by_ramps, outwards = by_ramps + pair(y, x) * by_phase, outwards + pair(y, x) * on_edge
-                by_radius = by_radius + radius * on_edge
+                by_radius, by_bowl = by_radius + radius * on_edge, by_bowl + radius * radius * by_phase
             store_interleaved(sums.spectrum, in_spectrum, load_interleaved(sums.spectrum, in_spectrum) + error * step)
     if len(sums.leds):
         sums.leds[led, 0] += 2 * total(real(by_fractions) - real(outwards) * (sizes.y.step * sizes.sharpness))
         sums.leds[led, 1] += 2 * total(imaginary(by_fractions) - imaginary(outwards) * (sizes.x.step * sizes.sharpness))
         sums.leds[led, 2] += 2 * total(by_radius) * sizes.sharpness
-        sums.leds[led, 3] += 2 * total(real(by_ramps))
-        sums.leds[led, 4] += 2 * total(imaginary(by_ramps))
+        sums.leds[led, 3] += 2 * total(imaginary(by_ramps))
+        sums.leds[led, 4] += 2 * total(real(by_ramps))
+        sums.leds[led, 5] += 2 * total(by_bowl)
 
 
 @partial(compiled, from_python=True)

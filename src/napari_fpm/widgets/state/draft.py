@@ -90,6 +90,8 @@ class SetupDraft(QObject):
             section |= {} if value is None else {key: value}
             if key in RENUMBER_THE_LEDS:
                 section.pop("corrections_na", None)
+            if key == "values":  # a calibrated curve, which the form does not show, would overrule it
+                section.pop("curve", None)
         self.changed.emit()
 
     def problems(self, colour: Colour | None) -> dict[str, str]:

@@ -20,7 +20,7 @@ from napari_fpm.widgets.views.fourier_plot import FourierPlot
 from napari_fpm.widgets.views.model_form import ModelForm
 from napari_fpm.widgets.views.parts import FAINT, TROUBLE, Button, Fold, Text, row, stack_up
 
-NOT_SHOWN = {"layout", "corrections_na", "dark_frames", *TABLE_KEYS}
+NOT_SHOWN = {"layout", "corrections_na", "curve", "dark_frames", *TABLE_KEYS}
 
 
 class LayoutChoice(Model):
@@ -67,7 +67,7 @@ class SetupPanel(QWidget):
                 Board.model_fields, [key for key in Board.model_fields if key not in NOT_SHOWN]
             ),
             "Camera and frames": ModelForm(
-                Frames.model_fields, [key for key in Frames.model_fields if key not in RAW_KEYS]
+                Frames.model_fields, [key for key in Frames.model_fields if key not in {*RAW_KEYS, *NOT_SHOWN}]
             ),
         }
         self.forms = [*common, *self.boards.values(), *rare.values()]
