@@ -11,7 +11,7 @@ import torch
 
 from napari_fpm import Result, open_result, save_setup, stack_from_array
 from napari_fpm.core.region import Region
-from napari_fpm.model.result import Layout
+from napari_fpm.model.result import Layout, UncertaintyRecord
 from napari_fpm.model.setup import GridBoard, Microscope, Setup
 from napari_fpm.model.stack import COLOURS
 from napari_fpm.quality.scores import as_field, score
@@ -87,23 +87,27 @@ on_every_gpu = pytest.mark.parametrize("device", [_where_present(name) for name 
 
 
 def result_of(intensity, phase, pixel_um=0.5, times=1, wavelengths_um=(0.5,), doubted=None):
-    """A result with these pixels, a camera pixel to two of them. Both are (y, x), after any time and colour."""
+    """A result with these pixels, a camera pixel to two of them. Both are (y, x), after any time and colour.
+
+    Its phase is uncertain by 0.05 rad.
+    """
     record = open_result(Path(__file__).parent / "data" / "result-2.ome.tif").record
     colours, shape = COLOURS[: len(wavelengths_um)] if wavelengths_um[1:] else (), np.shape(phase)[-2:]
     region, first = Region(0, 0, shape[0] // 2, shape[1] // 2), record.planes[0]
     layout = Layout(region=region, upsampling=2, pixel_um=pixel_um, times=times, colours=colours)
     tiles = [first.residual.by_tile[0].replace(region=doubted, doubt="it is a test")] if doubted else []
-    planes = []
+    planes, errors = [], UncertaintyRecord.of(np.reshape([0.03, 0.04], (2, 1, 1)), np.ones((1, 1)), max(shape), 1)
     for plane in layout.planes:
         setup = first.calibration.setup.with_microscope(wavelength_um=wavelengths_um[plane.colour])
         found, residual = first.calibration.replace(setup=setup), first.residual.replace(by_tile=tiles)
-        planes.append(first.replace(plane=plane, calibration=found, residual=residual, glass=None))
+        planes.append(first.replace(plane=plane, calibration=found, residual=residual, glass=None, uncertainty=errors))
     full = (times, len(wavelengths_um), *shape)
     level = np.concatenate([np.broadcast_to(part, full) for part in (intensity, phase)], 1, dtype=np.float32)
     levels = [level.reshape(tuple(layout.sizes.values()))]
     while max(levels[-1].shape[-2:]) > 1024:
         levels.append(levels[-1][..., ::2, ::2])
     changes = {"layout": layout, "planes": planes, "warnings": (), "frame_shape": region.shape}
+    changes["options"] = {"flat_glass": False}  # so that the phase's zero stands as it is given
     return Result(levels, record.replace(stack_name="smear_red" if colours else "smear", **changes))
 
 

@@ -11,7 +11,7 @@ from fpm_helpers import result_of
 from napari_fpm import open_result
 from napari_fpm.calibration.describe import NO_DETAIL, NO_PHASE
 from napari_fpm.model.calibration import UNSETTLED_TURN
-from napari_fpm.model.result import Plane
+from napari_fpm.model.result import Plane, UncertaintyRecord
 from napari_fpm.mosaic.levelling import Levelling
 from napari_fpm.physics import glass
 from napari_fpm.quality.caveats import NO_GLASS, caveats, in_short, warnings_by_plane
@@ -96,13 +96,19 @@ def test_results_that_were_stored_without_these_warnings_get_them():
 
 
 def test_each_has_a_short_form_of_its_own():
-    rough, far = (
-        changed(sound(), [0], glass=STORED.glass.replace(**glass), residual=with_tiles({"unexplained": (0.1, 0.1)}))
-        for glass in ({"roughness_rad": 0.5}, {"far_share": 0.5})
-    )
-    lines = UNSETTLED_TURN, UNJUDGED, NO_GLASS, NO_DETAIL, NO_PHASE, MISFIT, *rough.warnings, *far.warnings
-    assert len({short for short in map(in_short, lines) if len(short.split()) <= 3}) == 8
+    errors = UncertaintyRecord.of(np.full((2, 1, 1), 0.2), np.ones((1, 1)), 8, 1)
+    (uncertain,) = changed(sound(), [0], uncertainty=errors).warnings
+    assert "0.28 rad, or 28% of its height" in uncertain
+    lines = UNSETTLED_TURN, UNJUDGED, NO_GLASS, NO_DETAIL, NO_PHASE, MISFIT, uncertain
+    assert len({short for short in map(in_short, lines) if len(short.split()) <= 3}) == len(lines)
     assert in_short("The frames are empty. Check the LEDs.") == "The frames are empty"
+
+
+def test_a_failed_fit_names_its_cause_and_nothing_else():
+    cause = "The pixel size is probably wrong, and every length and mass with it."
+    found = OPEN.replace(warnings=[cause, NO_PHASE])
+    failed, *others = changed(sound(), [0], calibration=found, residual=with_tiles({"doubt": MISFIT})).warnings
+    assert MISFIT in failed and others == [cause]
 
 
 def test_they_need_no_torch():

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fpm_helpers import MICROSCOPE, SETUP, cells, on_glass, phase_error, stack_of, stained
+from fpm_helpers import MICROSCOPE, SETUP, cells, on_glass, phase_error, stack_of
 
 from napari_fpm import calibrate, reconstruct
 from napari_fpm.model.setup import HalfBoard
-from napari_fpm.simulation.camera import simulate
+from napari_fpm.physics.unwrap import unwrapped_phase
 
 HALVES = SETUP.replace(illumination=HalfBoard(outer_na=0.1, pitch_mm=2, height_mm=66))
 DEPTH_UM = MICROSCOPE.depth_of_field_um
@@ -34,7 +34,8 @@ def test_the_cells_keep_their_mass(true, change):
     simulation = on_glass(true, (96, 96))
     result = reconstruct(stack_of(change(simulation.frames), HALVES), threads=1)
     assert phase_error(result, simulation.truth) < 0.1
-    assert result.phase.sum() == pytest.approx(np.angle(simulation.truth).sum(), rel=0.1)
+    inside = np.angle(simulation.whole) > 0
+    assert result.phase[inside].sum() == pytest.approx(np.angle(simulation.truth)[inside].sum(), rel=0.05)
 
 
 def test_a_drifting_focus_does_not_change_the_mass():
@@ -55,6 +56,8 @@ def test_a_dense_stack_of_the_same_board_gives_them_their_instrument():
     assert phase_error(result, simulation.truth) < 0.08
 
 
-def test_far_from_glass_they_warn_of_wide_features():
-    with pytest.warns(UserWarning, match="half discs cannot give it alone"):
-        reconstruct(stack_of(simulate(HALVES, stained, (64, 64), seed=1).frames, HALVES), threads=1)
+def test_tall_cells_keep_their_mass():
+    simulation = on_glass(HALVES, (96, 96), height_rad=6, radius_um=18, cover=0.15)
+    result, true = reconstruct(stack_of(simulation.frames, HALVES), threads=1), unwrapped_phase(simulation.whole)
+    true -= np.median(true)
+    assert result.phase[true > 0.01].sum() == pytest.approx(true.sum(), rel=0.06)

@@ -195,6 +195,7 @@ def test_muon_keeps_to_float32_where_bfloat16_would_be_emulated(tmp_path, monkey
 
 def test_dmftn_fine_tunes_on_a_real_stack(tmp_path, monkeypatch):
     monkeypatch.setattr("napari_fpm.training.loop.REAL_SHARE", 0.9)
+    monkeypatch.setattr("napari_fpm.training.loop.VALIDATION_SCENES", 1)
 
     def weights_from(name, seed):
         real = (stack_of(cells(seed=seed).frames),)

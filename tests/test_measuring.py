@@ -60,7 +60,8 @@ def test_the_figures_of_two_slabs():
         "clump": [False, False],
         "stained": [True, True],
     }
-    assert cells.pop("doubt").tolist() == ["it is a test", ""] and list(cells) == list(wanted)
+    assert cells.pop("doubt").tolist() == ["it is a test", ""] and list(cells) == [*wanted, "dry_mass_sd_pg"]
+    assert cells.pop("dry_mass_sd_pg") == pytest.approx(cells["dry_mass_pg"] * 0.05 / np.pi, rel=0.03)
     cells["circularity"] = cells["circularity"].round(2)  # Crofton's perimeter is short along the pixels' own axes
     np.testing.assert_allclose(list(cells.values()), list(wanted.values()), rtol=1e-5)
 

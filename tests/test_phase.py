@@ -128,7 +128,7 @@ def test_the_clearest_time_point_settles_the_sign_for_earlier_ones_too(flip):
     assert np.corrcoef(pair.measured.ravel(), pair.predicted.ravel())[0, 1] > 0.9
 
 
-@pytest.mark.filterwarnings("ignore:Distrust the height")
+@pytest.mark.filterwarnings("ignore:No empty glass")
 @pytest.mark.parametrize("stated", [FAR_BOARD, TURNED], ids=["as it is", "turned"])
 def test_what_absorbs_is_taken_to_delay(stated):
     simulation = simulate(FAR_BOARD, stained, (48, 48), seed=1)

@@ -28,7 +28,7 @@ def test_a_version_1_result_opens(name):
 def test_a_version_2_result_opens():
     record = open_result(DATA / "result-2.ome.tif").record
     assert record.format_version == 2
-    assert record.planes[0].glass.mask.any()
+    assert record.planes[0].glass.mask.any() and open_result(DATA / "result-2.ome.tif").phase_sd is None
     assert record.planes[0].residual.by_tile[0].doubt == ""
 
 

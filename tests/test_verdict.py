@@ -76,10 +76,10 @@ def test_detail_beyond_the_stated_cutoff_names_the_pixel_size():
 
 
 def test_slices_keep_the_warnings_of_the_picture_in_focus(monkeypatch):
-    monkeypatch.setattr(doubts, "ROUGH_GLASS_RAD", 0)
+    monkeypatch.setattr(doubts, "LARGE_SD_SHARE", 0)
     options = {"iterations": 1, "slice_count": 2}
     job = Job((stack_of(on_glass().frames),), "multislice", options, calibrate=False, threads=1)
     *_, in_focus = pipeline.run(replace(job, previews=True))
     *_, sliced = pipeline.run(replace(job, slices=True))
-    assert any("the glass varied" in warning for warning in in_focus.record.warnings)
+    assert any(doubts.UNCERTAIN in warning for warning in in_focus.record.warnings)
     assert in_focus.record.warnings == in_focus.slices.record.warnings == sliced.record.warnings

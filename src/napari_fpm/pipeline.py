@@ -28,7 +28,7 @@ from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.coverage import coverage
 from napari_fpm.model.events import Calibrated, Planned
 from napari_fpm.model.result import SOFTWARE, Layout, Plane, PlaneRecord, Record, Result, digest_of
-from napari_fpm.mosaic.assemble import Solved, assemble, stitch
+from napari_fpm.mosaic.assemble import Solved, assemble, stitch, with_earlier_glass
 from napari_fpm.mosaic.blend import Blender
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.depths import by_slice, depth_record
@@ -204,7 +204,10 @@ class _Run:
 
         blenders = stitch(record.layout, solved, self.engine, flat_glass)
         odds = {plane: blender.sign_odds for plane, blender in blenders.items()}
-        planes, negated = list(_with_glass(record, blenders).planes), set[Plane]()
+        planes = [
+            one.replace(uncertainty=blenders[one.plane].uncertainty) for one in _with_glass(record, blenders).planes
+        ]
+        blenders, negated = with_earlier_glass(blenders, planes), set[Plane]()
         if not job.sign_known:
             has_depths = bool(job.defocus_um) or any(entry.calibration.slices for entry in planes)
             planes, negated = with_signs(planes, odds, job.flip, has_depths)

@@ -35,7 +35,7 @@ def marked(plain, plane, **axes):
     mask = np.zeros((8, 10), bool)
     mask[2, 5] = True
     glass = GlassRecord(
-        block_px=3 * layout.upsampling, shape=mask.shape, packed=GlassRecord.pack(mask), roughness_rad=0, far_share=0
+        block_px=3 * layout.upsampling, shape=mask.shape, packed=GlassRecord.pack(mask), roughness_rad=0
     )
 
     def entry(at):
@@ -94,6 +94,17 @@ def test_overlays_lie_over_a_region_and_follow_its_sliders(plain, axes, plane, p
         down = [at(glass, row + edge, 24) for row in (9.9, 10.1, 12.9, 13.1)]
         assert across == down == ([0] * 4 if number else [0, 1, 1, 0])
     assert [" ".join(text.split()) for text in verdict.text.values if text] == [f"Distrust: {doubt}"]
+
+
+def test_the_uncertainty_is_a_layer_over_the_phase(ui, stack_file):
+    ui.open(stack_file)
+    ui.make_quick()
+    result = ui.run()
+    ui.widget.fit.overlays["uncertainty"].click()
+    layer, phase = (ui.viewer.layers[f"cells phase{more} (epie)"] for more in (" uncertainty in rad", ""))
+    place = phase.data_to_world((*[0] * (phase.ndim - 2), 30, 41))
+    ui.wait(lambda: layer.colorbar.visible)
+    assert layer.visible and layer.get_value(place, world=True) == result.phase_sd[30, 41] > 0
 
 
 def test_a_doubted_run_shows_its_verdict_which_goes_with_the_result(ui, stack_file, frames, tmp_path):

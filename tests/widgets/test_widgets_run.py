@@ -57,7 +57,7 @@ def test_a_drawn_region_lies_exactly_over_a_layer_however_that_is_placed(ui, fra
 
 def test_a_thick_result_is_shown_in_slices_as_a_volume_and_by_depth(ready, monkeypatch):
     ui, dims = ready, ready.viewer.dims
-    monkeypatch.setattr("napari_fpm.quality.doubts._about_slow_phase", lambda *_: "Its heights may be off.")
+    monkeypatch.setattr("napari_fpm.quality.doubts.about_heights", lambda *_: ["Its heights may be off."])
     ui.reconstruction.settings.use("multislice", {"first_um": -90, "last_um": -10, "slice_count": 3, "iterations": 1})
     result, bar, frame = ui.run(), ui.widget.depths, ui.session.frame
     bar.tint.click()

@@ -12,7 +12,7 @@ from napari_fpm.calibration.exposures import rough_gains
 from napari_fpm.calibration.fit import Hypothesis, Trial, fit
 from napari_fpm.calibration.orders import Order, likely_orders
 from napari_fpm.calibration.patch import Patch, evenly
-from napari_fpm.calibration.pose import Move, moved, sines, tangents
+from napari_fpm.calibration.pose import Move, move_between, moved, sines, tangents
 from napari_fpm.core.errors import FpmError
 from napari_fpm.core.remedies import SetOption
 from napari_fpm.inverse.unknowns import Unknowns
@@ -23,6 +23,7 @@ from napari_fpm.model.setup import Setup
 RIVALS, NEARLY_AS_GOOD = 3, 1.25  # of the weak-object fits, which the full model then judges
 DEPTHS = np.arange(-12, 13) / 2  # that are scanned, in λ / NA² around the stated focus; a gradient finds the rest
 SCALES, SHIFTS = np.geomspace(0.6, 1.6, 29), np.linspace(-0.3, 0.3, 13)  # of the disc of bright LEDs, in pupil radii
+DRAWN_BACK = 0.15  # of the offset that was found
 FEWEST_FRAMES = 12  # with fewer, the pattern of brightness proves nothing
 SHUFFLED = (
     "The brightest frames do not come from neighbouring LEDs, in any usual order of the board. They are probably "
@@ -54,10 +55,20 @@ def first_fit(patch: Patch, with_board: bool, pupil_known: bool) -> tuple[Trial,
         # Where nothing fits, what predicts least would win.
         best = winner([best, other]) if other.unexplained < 0.7 * best.unexplained else best
     if setup.multiplexed:  # the sample gives way to the focus only slowly
-        best = converged(best, 20)
+        best = _drawn_back(converged(best, 20))
     if priors.is_possible(best.guess.order.listed, best.guess.setup):
         return best, None
     return as_stated(best.guess.order), best.guess.setup
+
+
+def _drawn_back(trial: Trial) -> Trial:
+    """A fit that carries LEDs too far over the pupil's edge stays there, so a new start from nearer by takes part."""
+    guess = trial.guess
+    x, y = move_between(guess.order.listed, guess.setup).shift
+    if np.hypot(x, y) < weak_object.EDGE * guess.setup.microscope.objective_na:
+        return trial
+    nearer = moved(guess.setup, Move(shift=(-DRAWN_BACK * x, -DRAWN_BACK * y)))
+    return winner([trial, fit(trial.patch, replace(guess, setup=nearer), trial.frames, (4, 20, 20, 20, 20))])
 
 
 def _posed(patch: Patch, orders: list[Order], free: Unknowns) -> list[Trial]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from napari_fpm.calibration import board, contests, describe, exposures, motion, sign, sparse, thickness, tone
 from napari_fpm.calibration.evidence import winner
-from napari_fpm.calibration.field import is_uneven, over_the_field
+from napari_fpm.calibration.field import by_quarters, over_the_field
 from napari_fpm.calibration.fit import Trial, fit
 from napari_fpm.calibration.patch import Patch
 from napari_fpm.calibration.pose import moved_alike, with_instrument
@@ -69,6 +69,7 @@ def calibrate(
 
     report(Percent("Following the pupil over the field", 85))
     guess, pupils = over_the_field([patch, *others], guess)
+    guess, uneven = by_quarters(best, guess)
     setup, gains = guess.setup, np.where(unlit_frames(patch.survey, guess.setup, guess.gains), 0, guess.gains)
     gains[list(setup.frames.exclude)] = 0
     found = found.replace(
@@ -78,7 +79,7 @@ def calibrate(
         response=_with_clear_gaps(best).replace(gains=gains.tolist()),
         shifts=guess.shifts.round(4).tolist(),
         steady=guess.order.steady and moved_alike(guess.order.steady, guess.order.listed, setup),
-        uneven=is_uneven(best, guess),
+        uneven=uneven,
         slices=guess.slices,
         checked=geometry,
     )

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from napari_fpm.calibration import board, priors
-from napari_fpm.calibration.contests import LITTLE
+from napari_fpm.calibration.contests import LITTLE, POOR
 from napari_fpm.calibration.evidence import lead
 from napari_fpm.calibration.exposures import rough_gains
 from napari_fpm.calibration.fit import Hypothesis, Trial, fit
@@ -61,26 +61,34 @@ def over_the_field(patches: list[Patch], first: Hypothesis) -> tuple[Hypothesis,
     )
 
 
-def is_uneven(best: Trial, guess: Hypothesis) -> bool:
-    """Whether the quarters of a patch are better explained by a focus and a pupil's shift of their own."""
-    patch = best.patch
-    (top, left, height, width), frames = patch.window, patch.inner_frames(guess.order.listed)
-    if (
-        not patch.dense
-        or guess.slices
-        or patch.focus_known
-        or min(height, width) < LEAST_PX
-        or best.unexplained < LITTLE
-    ):
-        return False
+def by_quarters(best: Trial, guess: Hypothesis) -> tuple[Hypothesis, bool]:
+    """Also whether the quarters of a patch are better explained by pupils of their own.
 
-    def own_lead(corner: tuple[int, int]) -> float:
+    They may differ in focus, or in the place of a second stop: one that lies far from the pupil moves over the field.
+    """
+    patch, optics = best.patch, guess.setup.microscope
+    (top, left, height, width), frames = patch.window, patch.inner_frames(guess.order.listed)
+    if not patch.dense or guess.slices or patch.focus_known or min(height, width) < LEAST_PX:
+        return guess, False
+    if best.unexplained < LITTLE:
+        return guess, False
+    radius = max(optics.objective_na, patch.stated.microscope.objective_na)
+    # A start that just dims the pupil's rim, so that a gradient can move it.
+    centred = {"stop_offset_na": (0, 0), "stop_radius_na": 1.03 * radius, "stop_edge_na": 0.2 * radius}
+    stopped = guess if optics.stop_na else guess.with_microscope(objective_na=radius, pupil_edge_na=0, **centred)
+
+    def leads(corner: tuple[int, int]) -> list[float]:
         quarter = replace(patch, window=Region(*corner, height // 2, width // 2))
         swept = fit(quarter, replace(guess, free=Unknowns()), frames, (3,))
-        return lead(swept.continued(swept.guess.freeing(aberrations=1, pose=2), (8,)), swept.continued(steps=(8,)))
+        rivals = swept.guess.freeing(aberrations=1, pose=2), replace(stopped, free=Unknowns(aberrations=1, stop=True))
+        plain = swept.continued(steps=(14,))
+        return [lead(swept.continued(rival, (14,)), plain) for rival in rivals]
 
-    leads = patch.engine.map(own_lead, list(product((top, top + height // 2), (left, left + width // 2))))
-    return bool(np.mean(leads) > 2 * priors.RARE)
+    corners = list(product((top, top + height // 2), (left, left + width // 2)))
+    by_focus, by_stop = np.mean(patch.engine.map(leads, corners), 0)
+    if by_stop > max(by_focus, 0) and best.unexplained < POOR:  # where nothing fits, any blur wins
+        return stopped, True
+    return guess, bool(by_focus > 2 * priors.RARE)
 
 
 def _pupil(setup: Setup, point_um: np.ndarray) -> np.ndarray:

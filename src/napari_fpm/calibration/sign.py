@@ -90,7 +90,8 @@ def by_specimen(sums: np.ndarray, seen: glass.Glass | None) -> float:
     odds = np.clip(odds, -1, 1) * phases / (phases + darks + 1e-12)  # what only absorbs has a phase only by error
     if not seen:
         return float(SPECIMEN_ODDS * odds)
-    above, below = ((part.clip(0) ** 2).sum() + 1e-12 for part in (seen.relief, -seen.relief))
+    # By cubes, since errors of the zero are wide and low, and a specimen is tall.
+    above, below = ((part.clip(0) ** 3).sum() + 1e-12 for part in (seen.relief, -seen.relief))
     clarity = seen.height_rad**2 / (seen.height_rad**2 + glass.LEAST_CUT_RAD**2)
     return float(SPECIMEN_ODDS * (odds + clarity * np.tanh(np.log(above / below) / 2)))
 

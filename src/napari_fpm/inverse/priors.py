@@ -29,10 +29,11 @@ class TotalVariation(Prior):
     knee: float  # the step between pixels below which the penalty turns quadratic
     of_amplitude_too: bool = False  # tells amplitude from phase, which the variation of the complex field cannot
     slow_phase: Tensor | None = None  # a phasor that is divided out first, so that smooth hills cost nothing
+    shares: Tensor | None = None  # of the weight, by pixel
 
     def differentiate(self, sample: Tensor) -> tuple[Tensor, Tensor]:
         sample = sample if self.slow_phase is None else sample * self._without_slow_phase
-        value, gradient = total_variation(sample, self.knee, self.weight)
+        value, gradient = total_variation(sample, self.knee, self.weight, self.shares)
         if self.of_amplitude_too:
             amplitude = (sample * sample.conj()).real.add(1e-6).sqrt_()
             more, by_amplitude = total_variation(amplitude, self.knee, self.weight)
@@ -74,7 +75,7 @@ class FlatGlass(Prior):
     """
 
     BLUR, SPACING = 0.35, 2 / 3  # in λ / NA
-    STRONG, FAINTEST = 0.5, 0.17  # the change over λ / NA in a specimen of full contrast, and the least contrast
+    STRONG, FAINTEST = 0.5, 0.4  # the change over λ / NA in a specimen of full contrast, and the least contrast
 
     def __init__(self, earlier: Tensor, resolution_px: float, strength: Tensor, flatness: float) -> None:
         self._blur_px, self._resolution_px = self.BLUR * resolution_px, resolution_px
@@ -102,14 +103,27 @@ class FlatGlass(Prior):
         return weight / 2 * squared * (self._resolution_px * self.SPACING) ** 2 * (-squared * self._blur_px**2).exp()
 
 
-def total_variation(image: Tensor, knee: float, weight: Tensor | float = 1.0) -> tuple[Tensor, Tensor]:
+def sparing_edges(earlier: Tensor, resolution_px: float, edge: Tensor) -> Tensor:
+    """Shares of total variation that fall where an earlier estimate changes by more than (tile,) `edge` over λ / NA.
+
+    Candès, Wakin and Boyd, J. Fourier Anal. Appl. 14, 877 (2008), reweight it so against its loss of contrast.
+    """
+    smooth = blurred(earlier, 0.15 * resolution_px)
+    steps = smooth.diff(dim=-2)[..., :-1].abs().square() + smooth.diff(dim=-1)[..., :-1, :].abs().square()
+    return 1 / (1 + blurred(steps, 0.2 * resolution_px).sqrt() * resolution_px / edge.view(-1, *[1] * (steps.ndim - 1)))
+
+
+def total_variation(
+    image: Tensor, knee: float, weight: Tensor | float = 1.0, shares: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Of a real or complex image, with its gradient. Written out, since autograd takes three times as long."""
     down, right = image[..., 1:, :-1] - image[..., :-1, :-1], image[..., :-1, 1:] - image[..., :-1, :-1]
     parts = [torch.view_as_real(step) if image.is_complex() else step[..., None] for step in (down, right)]
     size = reduce(torch.add, parts[0].square().addcmul_(parts[1], parts[1]).unbind(-1)).add_(knee**2).sqrt_()
     share = weight * size.new_ones(len(size)) / size.shape[-2:].numel()  # layers add up
-    value = share * size[0].numel() * (size.flatten(1).mean(1) - knee)
-    inverse = torch.div(share.view(-1, *[1] * (image.ndim - 1)), size, out=size).to(image.dtype)
+    value = share * (size - knee if shares is None else (size - knee).mul_(shares)).flatten(1).sum(1)
+    inverse = torch.div(share.view(-1, *[1] * (image.ndim - 1)), size, out=size)
+    inverse = (inverse if shares is None else inverse.mul_(shares)).to(image.dtype)
     gradient = torch.zeros_like(image)
     gradient[..., 1:, :-1] = down.mul_(inverse)
     gradient[..., :-1, 1:] += right.mul_(inverse)

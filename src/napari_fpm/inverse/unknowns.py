@@ -72,7 +72,7 @@ class Parameters:
             "gains": (unknowns.gains, self._gains),
             "haze": (unknowns.haze, self._haze),
             "shifts": (unknowns.shifts, self._shifts),
-            "stop": (unknowns.stop, self._stop),
+            "stop": (unknowns.stop and start.physics.pupil.stop_na is not None, self._stop),
             "radius": (unknowns.radius, self._radius),
             "spacing": (unknowns.spacing and start.physics.layers > 1, self._spacing),
             "pose": (unknowns.pose, self._pose),

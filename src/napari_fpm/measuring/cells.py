@@ -32,7 +32,7 @@ from napari_fpm.quality.caveats import caveats
 
 PLACES = {"t": "time", "z": "defocus_um"}
 FIGURES = (
-    *("label", "y_um", "x_um", "area_um2", "mean_opd_nm", "peak_opd_nm", "dry_mass_pg"),
+    *("label", "y_um", "x_um", "area_um2", "mean_opd_nm", "peak_opd_nm", "dry_mass_pg", "dry_mass_sd_pg"),
     *("diameter_um", "elongation", "circularity", "solidity", *get_args(Mark)),
 )
 Figures = TypeVar("Figures", Shapes, Contents)
@@ -159,10 +159,12 @@ def measure_cells(
     time, _, depth = np.array(row_planes, np.int64).reshape(-1, 3).T
     place = {"t": time, "z": np.take(layout.defocus_um or [0.0], depth)}
     to_nm, area = nm_per_rad(result.record)[number], shapes.area * layout.pixel_um**2
-    mass = area * to_nm * contents.mean_phase / 1000 / increment_um3_per_pg
+    mass, mass_sd = area * to_nm * np.array([contents.mean_phase, contents.phase_sd]) / 1000 / increment_um3_per_pg
     stained = marks.stained(shapes, contents, len(planes))
     if not weigh_stained:
         mass[stained] = np.nan
+    without_zero = picture.record.without_zero
+    mass[np.array([plane in without_zero for plane in row_planes], bool)] = np.nan
     missing = contents.at_gap | ~np.isfinite(contents.mean_phase + contents.absorbance.sum(0))
     doubt = doubts.column(row_planes, contents.in_zones, {"pixels missing": missing, "negative mass": mass < 0})
     return {
@@ -184,6 +186,7 @@ def measure_cells(
         "clump": marks.clumps(shapes, contents),
         "stained": stained,
         "doubt": doubt,
+        "dry_mass_sd_pg": np.where(np.isnan(mass), np.nan, mass_sd),
     }
 
 

@@ -1,7 +1,7 @@
 """What each label holds of a result's phase and intensity, summed a block at a time."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 
@@ -27,6 +27,7 @@ class Contents:
     """
 
     mean_phase: np.ndarray
+    phase_sd: np.ndarray  # of that mean. A cell's pixels err together, so it is their mean; NaN if unknown
     peak_phase: np.ndarray
     absorbance: np.ndarray  # (colour, label)
     dark_share: np.ndarray  # of its pixels, in any colour
@@ -45,9 +46,10 @@ def contents_of(
     zones: Sequence[Iterable[Region]],
 ) -> Contents:
     colours, count = [plane._replace(colour=n) for n in range(len(result.layout.colours) or 1)], len(shapes.label)
-    moments, means, peaks = np.zeros((7, count)), np.zeros((2 + len(colours), count)), np.full(count, np.nan)
+    moments, means, peaks = np.zeros((7, count)), np.zeros((3 + len(colours), count)), np.full(count, np.nan)
     in_zones, at_gap = np.zeros((len(zones), count), bool), np.zeros(count, bool)
     whole, margin = Region(0, 0, *result.levels[0].shape[-2:]), _margin(result, plane)
+    deviations = _deviations(result, plane)
     for block, labels in blocks:
         spans, inside = Spans.of(labels, block), labels != 0
         if not len(spans.label):
@@ -59,10 +61,14 @@ def contents_of(
             near = ndimage.maximum_filter(gaps, 2 * GAP_REACH_PX + 1)[core]
             at_gap[np.searchsorted(shapes.label, labels[near & inside].astype(np.uint64))] = True
         phase = around[core][inside]
+        sd_rad = deviations(block)[inside]
         absorbances = [absorbance(block_of(result, colour, 0, block)[inside]) for colour in colours]
         matter = np.abs(phase) + LOG_AMPLITUDE * np.abs(absorbances[plane.colour]) + CLEAR
         dark = is_dark(reduce(np.maximum, absorbances), phase)
-        for sums, terms in (means, (phase, dark, *absorbances)), (moments, _moments(matter, spans, shapes, owner)):
+        for sums, terms in (
+            (means, (phase, sd_rad, dark, *absorbances)),
+            (moments, _moments(matter, spans, shapes, owner)),
+        ):
             for total, values in zip(sums, terms, strict=True):
                 np.add.at(total, owner, np.add.reduceat(values, offsets, dtype=float))
         np.fmax.at(peaks, owner, np.fmax.reduceat(phase, offsets).astype(float))
@@ -71,7 +77,21 @@ def contents_of(
                 in_zone[owner[spans.reach(region)]] = True
     means /= shapes.area
     spread, kurtosis = _spread_and_kurtosis(moments, shapes)
-    return Contents(means[0], peaks, means[2:], means[1], moments[0], spread, kurtosis, in_zones, at_gap)
+    return Contents(means[0], means[1], peaks, means[3:], means[2], moments[0], spread, kurtosis, in_zones, at_gap)
+
+
+def _deviations(result: Result, plane: Plane) -> Callable[[Region], np.ndarray]:
+    """Gives the phase's standard deviation on a block's pixels, which is NaN if the result has none."""
+    errors = next((entry.uncertainty for entry in result.record.planes if entry.plane == plane), None)
+    if not errors:
+        return lambda block: np.broadcast_to(np.float32(np.nan), block.shape)
+    coarse = errors.sd_rad
+
+    def on(block: Region) -> np.ndarray:
+        rows, columns = ((np.arange(span.start, span.stop) / errors.block_px).astype(int) for span in block.slices)
+        return coarse.take(rows, 0, mode="clip").take(columns, 1, mode="clip")
+
+    return on
 
 
 def _margin(result: Result, plane: Plane) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
 from math import ceil
 from typing import Any
 from uuid import uuid4
@@ -16,12 +15,12 @@ from napari_fpm.core.errors import FpmError
 from napari_fpm.io.failures import by
 from napari_fpm.io.pyramids import CHUNK, chunks_of
 from napari_fpm.measuring.planes import block_of, resolution_px
-from napari_fpm.model.result import GlassRecord, Plane, Result
+from napari_fpm.model.result import GlassRecord, Plane, Result, UncertaintyRecord
 from napari_fpm.physics import glass
 from napari_fpm.progress import Progress, report
+from napari_fpm.quality.doubts import NO_GLASS, UNCERTAIN, warnings_about
 
 MOST_BLOCKS = 1024  # along a side, which bounds the time and the memory
-TILT_SPREAD = 0.07  # of the field, as a standard deviation; narrower glass would tilt the rest by its noise
 
 
 def glass_of(result: Result) -> tuple[np.ndarray, float]:
@@ -50,28 +49,29 @@ def level_on_glass(result: Result, mask: Any) -> Result:
         raise FpmError(f"The glass is {by(mask.shape)}, but the result is {by(shape)}. Give a mask of that shape.")
     if not mask.any():
         raise FpmError(f"No glass is marked. Mark some that is at least {block_px * result.pixel_um:.2g} µm wide.")
-    surfaces, planes, far = {}, [], ndimage.gaussian_filter(mask * 1.0, glass.SCALES[-1]) < glass.LEAST_SHARE
+    surfaces, planes = {}, []
     for done, entry in enumerate(result.record.planes):
         report(Progress("Levelling", done, len(result.record.planes)))
-        values, quiet = _glass_values(result, entry.plane, mask.shape, block_px)
-        if not (weight := mask * quiet).any():  # all its glass is NaN
+        roughness_rad = entry.glass.roughness_rad if entry.glass else 0.0
+        if not (seen := glass.drawn_glass(_sums(result, entry.plane, mask.shape, block_px), mask, roughness_rad)):
             planes.append(entry)
             continue
-        phase, brightness = (_surface(part, weight) for part in values)
-        for channel, surface in enumerate((np.exp(brightness), phase)):
+        for channel, surface in enumerate((seen.intensity, seen.phase)):
             surfaces[result.layout.index(entry.plane, channel)] = channel, surface.astype(np.float32)
         record = GlassRecord(
-            block_px=block_px,
-            shape=mask.shape,
-            packed=GlassRecord.pack(mask),
-            roughness_rad=entry.glass.roughness_rad if entry.glass else round(float(values[0][weight > 0].std()), 4),
-            far_share=round(float(far.mean()), 3),
+            block_px=block_px, shape=mask.shape, packed=GlassRecord.pack(mask), roughness_rad=roughness_rad
         )
-        planes.append(entry.replace(glass=record))
+        if errors := entry.uncertainty:
+            parts = np.array([resize(errors.parts[0], mask.shape, order=0), errors.zero_factor * seen.sd_rad])
+            errors = UncertaintyRecord.of(parts, seen.relief, block_px, errors.zero_factor)
+        planes.append(entry.replace(glass=record, uncertainty=errors))
     if not surfaces:
         raise FpmError("The glass is marked only where the result is NaN. Mark some where it was solved.")
     levels = [_levelled(level, surfaces, block_px / 2**number) for number, level in enumerate(result.levels)]
-    changed = result.record.replace(planes=tuple(planes), fingerprint="")
+    kept = [line for line in result.record.warnings if NO_GLASS not in line and UNCERTAIN not in line]
+    changed = result.record.replace(
+        planes=tuple(planes), fingerprint="", warnings=[*dict.fromkeys([*kept, *warnings_about(planes, True)])]
+    )
     return replace(result, levels=levels, record=changed, analysis=result.analysis and result.analysis.outdated())
 
 
@@ -79,8 +79,8 @@ def _first_time(result: Result) -> int:
     return result.record.planes[0].plane.time
 
 
-def _glass_values(result: Result, plane: Plane, shape: tuple[int, ...], block_px: float) -> tuple[np.ndarray, ...]:
-    """Each block's phase and log intensity where it is clearest, as a run takes them, and how featureless it is."""
+def _sums(result: Result, plane: Plane, shape: tuple[int, ...], block_px: float) -> np.ndarray:
+    """As `glass.block_sums`, a chunk at a time."""
     sums, detail_px = np.zeros((glass.TERMS, *shape)), resolution_px(result, plane.colour)
     step = max(1, int(detail_px / glass.SAMPLES))
     for block in chunks_of(result.levels[0]):
@@ -93,8 +93,7 @@ def _glass_values(result: Result, plane: Plane, shape: tuple[int, ...], block_px
                 terms *= ~ndimage.maximum_filter(unknown, 2 * reach + 1)
             place, part = _block_sums(terms, block.top, block.left, step, block_px)
             sums[:, *place] += part
-    bright, claim = np.maximum(sums[3:5], 1e-30)
-    return sums[5:] / claim, np.clip(2 * claim / bright, 0.01, 1) * (sums[0] > 0)
+    return sums
 
 
 def _block_sums(values: np.ndarray, top: int, left: int, step: int, block_px: float) -> tuple[list[slice], np.ndarray]:
@@ -105,20 +104,6 @@ def _block_sums(values: np.ndarray, top: int, left: int, step: int, block_px: fl
         values = np.add.reduceat(values, np.unique(blocks, return_index=True)[1], axis, np.float32)
         place.append(slice(blocks[0], blocks[0] + values.shape[axis]))
     return place, values
-
-
-def _surface(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """A plane through the glass, which then bends to it ever more finely."""
-    weight = weight / weight.max() + 1e-12
-    slopes = [at - np.average(at, weights=weight) for at in np.indices(values.shape) / max(values.shape)]
-    wide = [at for at in slopes if np.average(at**2, weights=weight) > TILT_SPREAD**2]
-    design, root = np.stack([np.ones(values.shape), *wide], -1), np.sqrt(weight)
-    fitted = np.linalg.lstsq((design * root[..., None]).reshape(values.size, -1), (values * root).ravel())[0]
-    surface = design @ fitted
-    for scale in np.repeat(glass.SCALES, 3) if wide else ():
-        near = partial(ndimage.gaussian_filter, sigma=scale, mode="constant")
-        surface += near(weight * (values - surface)) / (near(weight) + 0.01)
-    return surface
 
 
 def _levelled(level: Any, surfaces: Mapping[tuple[int, ...], tuple[int, np.ndarray]], block_px: float) -> Any:

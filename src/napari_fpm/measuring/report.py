@@ -36,6 +36,8 @@ def summary(cells: Cells, finding: Finding | None = None, keep: RowFilter | None
     if len(sound["label"]):
         masses = sound["dry_mass_pg"][np.isfinite(sound["dry_mass_pg"])]
         mass = f", {np.median(masses):.3g} pg" if len(masses) else ""
+        if np.isfinite(errors := sound.get("dry_mass_sd_pg", np.zeros(0))).any():
+            mass += f", each ± {np.nanmedian(errors):.2g} pg"
         sentences.append(f"Medians of the rest: {np.median(sound['area_um2']):.4g} µm²{mass}.")
     return joined(" ", *sentences, *_about_stains(cells))
 

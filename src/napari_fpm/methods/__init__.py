@@ -49,8 +49,8 @@ class Method:
 
 
 METHODS = {
-    "auto": Method("gradient.auto_stages", options.AutoOptions, Cost(0.08, 2e-8, 1.6e-6, 42, 0.5)),
-    "epie": Method("epie.stages", options.EpieOptions, Cost(0.05, 3e-8, 3.5e-7, 14)),
+    "auto": Method("gradient.auto_stages", options.AutoOptions, Cost(0.08, 2e-8, 1.8e-6, 42, 0.5)),
+    "epie": Method("epie.stages", options.EpieOptions, Cost(0.05, 3e-8, 5.5e-7, 14)),
     "gradient": Method("gradient.stages", options.GradientOptions, Cost(0.44, 2.2e-8, 4.6e-6, 120)),
     "multislice": Method("multislice.stages", options.MultisliceOptions, Cost(0.5, 1.1e-6, 1.8e-6, 8, 0.6)),
     "cdip-lo": Method(

@@ -18,11 +18,12 @@ from napari_fpm.inverse.estimate import Estimate, Estimates
 from napari_fpm.inverse.fit import fit
 from napari_fpm.inverse.measurements import FLOOR_IN_NOISES
 from napari_fpm.inverse.objective import Objective
-from napari_fpm.inverse.priors import FlatGlass, TotalVariation
+from napari_fpm.inverse.priors import FlatGlass, TotalVariation, sparing_edges
 from napari_fpm.inverse.unknowns import Unknowns, noise_variance
 from napari_fpm.methods import METHODS
 from napari_fpm.methods.centre_of_mass import better_start
 from napari_fpm.methods.epie import Sweeps
+from napari_fpm.methods.heights import WhileGrowing
 from napari_fpm.methods.options import GradientOptions, Options
 from napari_fpm.methods.stages import Inner, Stage, run
 from napari_fpm.physics.fourier import blurred, to_field
@@ -44,9 +45,11 @@ VARIATION_PER_ERROR, VARIATION_PER_NOISE = 20.0, 40.0
 # damped by more than that. It counts as such below this light in noises, and this share of detail.
 DAMPING, FAINT_LIGHT, FAINT_DETAIL = 0.2, 2.0, 0.03
 KNEE = 0.1  # change of the field over λ / NA below which total variation turns quadratic
+EDGE = 0.25  # and that at which it is halved, so that it does not wear the specimen's own slopes down
+MISFIT = 0.06  # of bright frames' amplitude, from which on edges are not believed: sparing false ones breeds fringes
 # Few frames can be fitted below their noise, so that is also read from their grain, which bright ones overstate. Much
 # more smoothing would raise their error, and with it the smoothing again.
-VARIATION_PER_GRAIN, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_CODED_ERROR, CODED_KNEE = 20.0, 1.8, 7.0, 0.03
+VARIATION_PER_GRAIN, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_CODED_ERROR, CODED_KNEE = 20.0, 1.8, 5.0, 0.03
 # Sparse frames leave false minima, and heavy smoothing that is eased off avoids many: the least α, and the steps.
 EASING = (2e-3, 50), (1.2e-3, 50), (7e-4, 50), (4e-4, 150), (1.2e-4, 100), (4e-5, 120), (1.2e-5, 130)
 
@@ -58,11 +61,13 @@ def auto_stages(
 
     def stage(objective: Objective, estimate: Estimate) -> Estimates:
         lights, unknowns = objective.physics.illumination, Unknowns(slow_phase=None, haze=True, leds="none")
-        inner, steps = rounds(options, QUICK), dense_steps
+        inner, steps = rounds(options, QUICK, spare_edges=True), dense_steps
         if lights.multiplexed:  # a few frames cannot support a pupil for each tile
-            inner, steps = rounds(options.replace(recover_pupil=False), CODED), CODED_DETAIL_STEPS
+            inner, steps = rounds(options.replace(recover_pupil=False), CODED, spare_edges=True), CODED_DETAIL_STEPS
         glass = [FLATNESS[-1]] * 2 if lights.multiplexed else DETAIL_FLATNESS
-        priors = [partial(dense_priors, glass=one if options.flat_glass else None) for one in glass]
+        # Single dark frames hold edges up themselves, and sparing those would only let noise in.
+        priors_with = partial(dense_priors, spare_edges=lights.multiplexed)
+        priors = [partial(priors_with, glass=one if options.flat_glass else None) for one in glass]
         outer = lights.obliquity.max() > objective.physics.pupil.objective_na or not lights.multiplexed
         detail: list[Stage] = [Sweeps(sweeps), *map(Descent, steps, [unknowns] * 2, priors)]
         return run([Inner([*WARM_UP, *inner]), *detail * bool(outer)], objective, estimate)
@@ -86,16 +91,19 @@ def stages(options: GradientOptions, sparse: bool) -> list[Stage]:
     return [*start, *easing(zip(least, np.diff(ends), strict=True), options.smoothing)]
 
 
-def rounds(options: Options, effort: tuple[tuple[int, ...], float], smoothing: float = 1.0) -> list[Stage]:
+def rounds(
+    options: Options, effort: tuple[tuple[int, ...], float], smoothing: float = 1.0, spare_edges: bool = False
+) -> list[Stage]:
     """For dense frames."""
     counts, tolerance = effort
     if options.iterations is not None:
         early = [steps for n, steps in enumerate(counts[:-1]) if 2 * sum(counts[: n + 1]) <= options.iterations]
         counts, tolerance = (*early, options.iterations - sum(early)), 0.0
-    unknowns = Unknowns(aberrations=TILE_TERMS * options.recover_pupil, haze=True)
+    unknowns = Unknowns(aberrations=TILE_TERMS * options.recover_pupil, stop=options.recover_pupil, haze=True)
     glass = [FLATNESS[min(n, len(FLATNESS) - 1)] if options.flat_glass else None for n in range(len(counts))]
-    priors = (partial(dense_priors, smoothing=smoothing, glass=one) for one in glass)
-    return [Descent(steps, unknowns, some, tolerance) for steps, some in zip(counts, priors, strict=True)]
+    priors = (partial(dense_priors, smoothing=smoothing, glass=one, spare_edges=spare_edges) for one in glass)
+    *first, last = (Descent(steps, unknowns, some, tolerance) for steps, some in zip(counts, priors, strict=True))
+    return [*first, last if options.iterations else WhileGrowing(last)]
 
 
 def easing(schedule: Iterable[tuple[float, int]], smoothing: float = 1.0, slow_phase: bool = True) -> list[Stage]:
@@ -108,20 +116,26 @@ def easing(schedule: Iterable[tuple[float, int]], smoothing: float = 1.0, slow_p
 
 
 def dense_priors(
-    objective: Objective, estimate: Estimate, smoothing: float = 1.0, glass: tuple[float, float] | None = None
+    objective: Objective,
+    estimate: Estimate,
+    smoothing: float = 1.0,
+    glass: tuple[float, float] | None = None,
+    spare_edges: bool = False,
 ) -> Objective:
     physics, noise, pixels = estimate.physics, noise_variance(objective, estimate), _resolution_px(estimate)
     sample = to_field(estimate.spectrum) * physics.curvature(physics.grid.spectrum).conj()
     measured, slow_phase, damping = objective.measurements, blurred(sample, pixels).sgn(), None
+    bright, error = physics.illumination.by_frame(physics.bright) > 0, objective.mean_squared_error(estimate)
+    misfit = error.where(bright & (estimate.weight > 0), torch.nan).nanmedian(1).values.nan_to_num()
+    shares = sparing_edges(sample, pixels, EDGE * (1 + misfit / MISFIT**2) ** 2) if spare_edges else None
     if physics.illumination.multiplexed:
-        bright, error = physics.illumination.by_frame(physics.bright) > 0, objective.mean_squared_error(estimate)
         by_grain = measured.grain * torch.where(bright, VARIATION_PER_BRIGHT_GRAIN, VARIATION_PER_GRAIN)
         alpha, noise = by_grain.maximum(VARIATION_PER_CODED_ERROR * error).median(1).values, error.median(1).values
-        variation = TotalVariation(smoothing * alpha * pixels, CODED_KNEE / pixels, True, slow_phase)
+        variation = TotalVariation(smoothing * alpha * pixels, CODED_KNEE / pixels, True, slow_phase, shares)
     else:
-        least = objective.mean_squared_error(estimate).where(estimate.weight > 0, torch.nan).nanquantile(0.2, 1)
+        least = error.where(estimate.weight > 0, torch.nan).nanquantile(0.2, 1)
         alpha = VARIATION_PER_ERROR * noise + VARIATION_PER_NOISE * least
-        variation = TotalVariation(smoothing * alpha * pixels, KNEE / pixels, slow_phase=slow_phase)
+        variation = TotalVariation(smoothing * alpha * pixels, KNEE / pixels, slow_phase=slow_phase, shares=shares)
         light = (measured.power - measured.floor - estimate.haze).clamp(min=0) / (measured.floor / FLOOR_IN_NOISES)
         empty = 1 / (1 + (light / FAINT_LIGHT) ** 2 + (measured.detail.clamp(min=0) / FAINT_DETAIL) ** 2)
         damping = physics.redundancy(DAMPING * empty * estimate.weight * estimate.gain)

@@ -40,17 +40,21 @@ class Inner:
     most: int | None = None  # frames; of more, an even choice is taken
 
     def __call__(self, objective: Objective, estimate: Estimate) -> Estimates:
-        physics, lights = objective.physics, objective.physics.illumination
-        enough = np.sort(lights.obliquity[lights.frame_of_led])[:FEWEST_INNER][-1]
-        frames = np.flatnonzero(lights.obliquity <= max(INNER_REACH * physics.pupil.objective_na, enough))
-        if self.most and len(frames) > self.most:
-            outwards = frames[np.argsort(lights.obliquity[frames], kind="stable")]
-            frames = np.sort(outwards[np.linspace(0, len(frames) - 1, self.most).round().astype(int)])
-        narrow = replace(
-            objective, physics=physics.narrowed(frames), measurements=objective.measurements.select(frames)
-        )
+        frames, narrow = inner_part(objective, self.most)
         for part in run(self.stages, narrow, estimate.narrowed(frames)):
             yield estimate.widened(frames, part)
+
+
+def inner_part(objective: Objective, most: int | None = None) -> tuple[np.ndarray, Objective]:
+    physics, lights = objective.physics, objective.physics.illumination
+    enough = np.sort(lights.obliquity[lights.frame_of_led])[:FEWEST_INNER][-1]
+    frames = np.flatnonzero(lights.obliquity <= max(INNER_REACH * physics.pupil.objective_na, enough))
+    if most and len(frames) > most:
+        outwards = frames[np.argsort(lights.obliquity[frames], kind="stable")]
+        frames = np.sort(outwards[np.linspace(0, len(frames) - 1, most).round().astype(int)])
+    return frames, replace(
+        objective, physics=physics.narrowed(frames), measurements=objective.measurements.select(frames)
+    )
 
 
 def starting_at(objective: Objective, spectrum: torch.Tensor) -> Estimate:

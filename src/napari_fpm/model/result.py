@@ -1,8 +1,10 @@
 """A reconstruction, and the record of how it was made."""
 
 import hashlib
+import math
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
@@ -22,6 +24,7 @@ from napari_fpm.model.stack import Stack
 SOFTWARE = f"napari-fpm {version('napari-fpm')}"
 FORMAT: Final = 3
 DIGESTED_PX = 256
+MOST_SD_PIXELS, LEAST_SD_RAD, SD_STEPS = 512, 0.002, 20  # along a side; and the steps of a byte to a factor of e
 
 
 class Plane(NamedTuple):
@@ -113,7 +116,7 @@ class GlassRecord(Model):
     shape: tuple[int, int]
     packed: str  # the mask's bits, compressed, in base64
     roughness_rad: float  # of the glass before its finer bends were removed
-    far_share: float  # of the field, with no glass nearby
+    far_share: float | None = None  # of the field, with no glass nearby. Only in results without an uncertainty
     only_absorbs: bool = False  # the specimen on it is opaque, and has no phase to speak of
 
     @staticmethod
@@ -147,6 +150,39 @@ class DepthRecord(Model):
         return (self.range_um[0] + steps / 255 * (self.range_um[1] - self.range_um[0])).astype(np.float32)
 
 
+class UncertaintyRecord(Model):
+    """The phase's standard deviation in two parts: what the frames leave open, and that of the zero under it."""
+
+    block_px: float  # side of the map's pixels, in the result's
+    shape: tuple[int, int]
+    packed: str  # a byte a pixel of each part, on a logarithmic scale, compressed, in base64
+    typical_rad: float  # over the specimen
+    typical_share: float  # of the specimen's height
+    zero_factor: float  # by which these frames hold low-frequency phase worse than well-fitted, dense ones
+
+    @classmethod
+    def of(cls, parts: np.ndarray, relief: np.ndarray, block_px: float, zero_factor: float) -> Self:
+        """From (2, y, x) radians and the specimen's phase, by block."""
+        sd_rad, weight = np.hypot(*parts), np.abs(relief) + 1e-9
+        typical, height = (np.average(one, weights=weight) for one in (sd_rad, weight))
+        step = math.ceil(max(relief.shape) / MOST_SD_PIXELS)
+        parts = np.pad(parts, [(0, 0), *((0, -side % step) for side in relief.shape)], "edge")
+        parts = parts.reshape(2, -1, step, parts.shape[2] // step, step).mean((2, 4))
+        steps = np.rint(SD_STEPS * np.log1p(parts / LEAST_SD_RAD)).clip(0, 255).astype(np.uint8)
+        figures = {"typical_rad": typical, "typical_share": typical / height, "zero_factor": zero_factor}
+        rounded = {name: round(float(value), 3) for name, value in figures.items()}
+        return cls(block_px=block_px * step, shape=steps.shape[1:], packed=_packed(steps), **rounded)
+
+    @property
+    def parts(self) -> np.ndarray:
+        steps = _unpacked(self.packed, 2 * self.shape[0] * self.shape[1]).reshape(2, *self.shape)
+        return LEAST_SD_RAD * np.expm1(steps.astype(np.float32) / SD_STEPS)
+
+    @property
+    def sd_rad(self) -> np.ndarray:
+        return np.hypot(*self.parts)
+
+
 def _packed(values: np.ndarray) -> str:
     return b64encode(zlib.compress(values.tobytes())).decode()
 
@@ -161,6 +197,7 @@ class PlaneRecord(Model):
     residual: Residual
     glass: GlassRecord | None = None  # without any, the phase's zero is its median
     depth: DepthRecord | None = None  # of a thick specimen; with slices along z, the first holds it
+    uncertainty: UncertaintyRecord | None = None  # likewise; unknown in earlier results
 
 
 def digest_of(stack: Stack) -> str:
@@ -196,6 +233,12 @@ class Record(Model):
     def is_of(self, stack: Stack) -> bool:
         """Whether these frames are known to be those of the first time and colour."""
         return bool(self.frames_digest) and self.frames_digest == digest_of(stack)
+
+    @property
+    def without_zero(self) -> set[Plane]:
+        """Those in which glass was looked for in vain, so that the phase's zero is arbitrary."""
+        looked = self.options.get("flat_glass", False)
+        return {entry.plane for entry in self.planes if looked and not entry.glass}
 
     @property
     def holds_slices(self) -> bool:
@@ -241,16 +284,34 @@ class Result:
     @property
     def depth_um(self) -> Any:
         """Each point's z in µm, with the axes of an all-in-focus `phase`. None unless it was solved in slices."""
-        layout, found = self.layout, {entry.plane[:2]: entry.depth for entry in self.record.planes if entry.depth}
+        return self._map(
+            {
+                entry.plane[:2]: (entry.depth.depth_um, entry.depth.block_px)
+                for entry in self.record.planes
+                if entry.depth
+            }
+        )
+
+    @property
+    def phase_sd(self) -> Any:
+        """The standard deviation of `phase` in radians, systematic error included. It is coarse, but has the pixels
+        and axes of `phase`; of slices, those of their sum. None in a result that was saved without it."""
+        axes = 2 if self.record.holds_slices else 3
+        known = [(entry.plane[:axes], entry.uncertainty) for entry in self.record.planes if entry.uncertainty]
+        return self._map({at: (one.sd_rad, one.block_px) for at, one in known})
+
+    def _map(self, found: Mapping[tuple[int, ...], tuple[np.ndarray, float]]) -> Any:
+        """From blocks and their sides, by the first indices of their planes."""
         if not found:
             return None
-        shape, outer = layout.region.scaled(layout.upsampling).shape, (layout.times, len(layout.colours) or 1)
+        layout, shape = self.layout, self.levels[0].shape[-2:]
+        outer = (layout.times, len(layout.colours) or 1, len(layout.defocus_um) or 1)[: len(next(iter(found)))]
         maps = [
-            _enlarged(found[at], shape) if at in found else da.full(shape, np.nan, dtype="f4")
+            _enlarged(*found[at], shape) if at in found else da.full(shape, np.nan, dtype="f4")
             for at in np.ndindex(outer)
         ]
-        depths = da.stack(maps).reshape(*(size for size in outer if size > 1), *shape)
-        return depths if self.path else depths.compute()
+        stacked = da.stack(maps).reshape(*(size for size in outer if size > 1), *shape)
+        return stacked if self.path else stacked.compute()
 
     @property
     def calibration(self) -> Calibration:
@@ -272,11 +333,9 @@ class Result:
         return [level[:, which] if self.layout.times > 1 else level[which] for level in self.levels]
 
 
-def _enlarged(record: DepthRecord, shape: tuple[int, int]) -> da.Array:
-    blocks = record.depth_um
-
+def _enlarged(blocks: np.ndarray, block_px: float, shape: tuple[int, int]) -> da.Array:
     def part(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        return blocks[np.ix_(*((at / record.block_px).astype(int) for at in (rows, columns)))]
+        return blocks[np.ix_(*((at / block_px).astype(int) for at in (rows, columns)))]
 
     rows, columns = (da.arange(side, chunks=1024) for side in shape)
     return da.blockwise(part, "yx", rows, "y", columns, "x", meta=blocks[:0, :0])

@@ -1,18 +1,20 @@
 """The last stage: stitch the solved tiles, level their glass, blend them, and write the pyramid."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import zarr
 
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
 from napari_fpm.io import ome_zarr
 from napari_fpm.io.pyramids import chunks_of
-from napari_fpm.model.result import Layout, Plane
+from napari_fpm.model.result import Layout, Plane, PlaneRecord
 from napari_fpm.mosaic.blend import Blender
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.levelling import find_levelling
@@ -36,9 +38,24 @@ def stitch(layout: Layout, solved: Mapping[Plane, Solved], engine: Engine, flat_
         middle = plane._replace(colour=len(layout.colours) // 2)
         shifts = None if plane == middle else colour_shifts(plan, solved[middle].checkpoints, checkpoints, engine)
         corrections = phase_corrections(plan, checkpoints, engine, step)
-        levelling, sign_odds = find_levelling(plan, checkpoints, corrections, resolution_px, engine, step)
-        blenders[plane] = Blender(plan, checkpoints, corrections, shifts, levelling if flat_glass else None, sign_odds)
+        levelling, odds, errors = find_levelling(plan, checkpoints, corrections, resolution_px, engine, step)
+        blenders[plane] = Blender(
+            plan, checkpoints, corrections, shifts, levelling if flat_glass else None, odds, errors
+        )
     return blenders
+
+
+def with_earlier_glass(blenders: Mapping[Plane, Blender], planes: Sequence[PlaneRecord]) -> dict[Plane, Blender]:
+    """A time point without glass takes the intensity's scale from the last that had some, unless a blank gave it."""
+    scaled, clear = dict(blenders), {}
+    for entry in planes:
+        blender, response, same = blenders[entry.plane], entry.calibration.response, entry.plane._replace(time=0)
+        if blender.levelling:
+            seen = blender.levelling.glass
+            clear[same] = response.clear * float(np.average(seen.intensity, weights=seen.weight))
+        elif same in clear and not response.flat_fielded:
+            scaled[entry.plane] = replace(blender, brightness=clear[same] / response.clear)
+    return scaled
 
 
 def assemble(layout: Layout, blenders: Mapping[Plane, Blender], path: Path, engine: Engine) -> list[zarr.Array]:

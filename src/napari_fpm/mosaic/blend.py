@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_fpm.core.region import Region
+from napari_fpm.model.result import UncertaintyRecord
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.levelling import Levelling
 from napari_fpm.mosaic.plan import TilePlan
@@ -23,6 +24,8 @@ class Blender:
     shifts: Mapping[Region, np.ndarray] | None = None  # (y, x) result pixels that register a colour with the others
     levelling: Levelling | None = None
     sign_odds: float = 0.0  # their logarithm, by the specimen
+    uncertainty: UncertaintyRecord | None = None
+    brightness: float = 1.0  # of the glass, where none is seen but an earlier time point's is known
     negated: bool = False  # the phase, as the board turned by 180° would have given it
 
     def piece(self, wanted: Region) -> np.ndarray:
@@ -46,6 +49,7 @@ class Blender:
             blended /= np.where(total > LEAST_WEIGHT, total, np.nan)
         if self.levelling:
             self.levelling.apply(blended, wanted)
+        blended[0] /= self.brightness
         if self.negated:
             blended[1] *= -1
         return blended

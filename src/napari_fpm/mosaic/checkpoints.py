@@ -25,6 +25,9 @@ class TileFit:
     unexplained: np.ndarray  # of held-out pixels, in bright and in dark frames
     detail: np.ndarray  # the variance that `unexplained` is a share of
     sliced: np.ndarray  # whether it was solved as a thick specimen
+    pull: np.ndarray  # (y, x) by blocks: the phase that the frames add when the priors let go
+    height_sd: np.ndarray  # as a share of the specimen's height
+    zero_factor: np.ndarray  # as in `UncertaintyRecord`
 
 
 @dataclass(frozen=True)

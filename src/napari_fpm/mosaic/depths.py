@@ -40,6 +40,6 @@ def by_slice(record: Record, solved: dict[Plane, Solved], sliced: Calibration) -
     planes, tiles = [], {}
     for entry, number in product(record.planes, range(len(depths))):
         plane, whole = entry.plane._replace(depth=number), solved[entry.plane]
-        planes.append(entry.replace(plane=plane, depth=None if number else entry.depth))
+        planes.append(entry.replace(plane=plane, **({"depth": None, "uncertainty": None} if number else {})))
         tiles[plane] = whole._replace(checkpoints=whole.checkpoints.at_depth(number))
     return record.replace(layout=record.layout.replace(defocus_um=depths), planes=planes), tiles

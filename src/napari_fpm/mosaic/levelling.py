@@ -9,7 +9,8 @@ import numpy as np
 from napari_fpm.calibration.sign import by_specimen
 from napari_fpm.core.engine import Engine
 from napari_fpm.core.region import Region
-from napari_fpm.model.result import GlassRecord
+from napari_fpm.model.result import GlassRecord, UncertaintyRecord
+from napari_fpm.mosaic import uncertainty
 from napari_fpm.mosaic.checkpoints import Checkpoints
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.mosaic.stitch import correction_over
@@ -31,7 +32,6 @@ class Levelling:
             shape=seen.weight.shape,
             packed=GlassRecord.pack(seen.weight > 0.25),
             roughness_rad=round(seen.roughness_rad, 4),
-            far_share=round(seen.far_share, 3),
             only_absorbs=seen.only_absorbs,
         )
 
@@ -55,19 +55,21 @@ def find_levelling(
     resolution_px: float,
     engine: Engine,
     on_done: Callable | None = None,
-) -> tuple[Levelling | None, float]:
-    """None if the plane shows no glass; and the logarithm of the odds that its phase has the right sign.
+) -> tuple[Levelling | None, float, UncertaintyRecord]:
+    """None if the plane shows no glass; the logarithm of the odds that its phase has the right sign; and its error.
 
     `resolution_px` is λ / NA in the result's pixels.
     """
     block_px = max(resolution_px, max(plan.shape) / MOST_BLOCKS, 1)
-    sums = np.zeros((glass.TERMS, *(int((side - 1) / block_px) + 1 for side in plan.shape)))
+    sums = np.zeros((glass.TERMS + 3, *(int((side - 1) / block_px) + 1 for side in plan.shape)))
     for top, left, part in engine.map(
         partial(_block_sums, plan, checkpoints, resolution_px, block_px), [*corrections.items()], on_done
     ):
         sums[:, top : top + part.shape[1], left : left + part.shape[2]] += part
+    sums, squares = np.split(sums, [glass.TERMS])
     seen = glass.find_glass(sums)
-    return Levelling(seen, block_px) if seen else None, by_specimen(sums, seen)
+    errors = uncertainty.of_plane(sums, squares, seen, block_px)
+    return Levelling(seen, block_px) if seen else None, by_specimen(sums, seen), errors
 
 
 def _block_sums(
@@ -85,4 +87,4 @@ def _block_sums(
         blocks = (np.arange(span.start, span.stop, step) / block_px).astype(int)
         terms = np.add.reduceat(terms, np.unique(blocks, return_index=True)[1], axis)
         firsts.append(int(blocks[0]))
-    return firsts[0], firsts[1], terms
+    return firsts[0], firsts[1], np.r_[terms, terms[0] * uncertainty.variances(checkpoints.fit(tile), terms.shape[1:])]

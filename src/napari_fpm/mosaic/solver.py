@@ -28,7 +28,7 @@ from napari_fpm.model import geometry
 from napari_fpm.model.calibration import Calibration
 from napari_fpm.model.events import Convergence, TilePreview
 from napari_fpm.model.result import Plane
-from napari_fpm.mosaic import verdict
+from napari_fpm.mosaic import uncertainty, verdict
 from napari_fpm.mosaic.checkpoints import Checkpoints, TileFit
 from napari_fpm.mosaic.plan import TilePlan
 from napari_fpm.physics.fourier import per_layer
@@ -193,12 +193,13 @@ def _fits(objective: Objective, judges: verdict.Judges, estimate: Estimate) -> l
         raise FpmError("the solver diverged")  # black frames would fit better
     bright = physics.illumination.by_frame(physics.bright) > 0
     saturated = (measured.signed[..., ::5, ::3] < 0).float().mean((2, 3))
+    unexplained, detail = verdict.unexplained(objective, estimate, judges)
     parts = (
         *(estimate.squared_error, measured.signal * measured.gain * measured.pixels, estimate.weight, bright),
         *(measured.background + estimate.haze, saturated, measured.black),
         *(physics.pupil.all_aberrations(), _pupils(estimate)),
-        *verdict.unexplained(objective, estimate, judges),
-        torch.tensor([physics.layers > 1] * len(bright)),
+        *(unexplained, detail, torch.tensor([physics.layers > 1] * len(bright))),
+        *uncertainty.of_tiles(objective, estimate, unexplained, detail),
     )
     return [TileFit(*tile) for tile in zip(*(part.cpu().numpy() for part in parts), strict=True)]
 

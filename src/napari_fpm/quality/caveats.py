@@ -2,18 +2,23 @@
 
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.result import Plane, Record
-from napari_fpm.quality.doubts import ABOUT_TILES, MISFIT, left_open, time_point_of, with_time_points
-
-NO_GLASS = (
-    "No empty glass is known in this result, so the phase's zero is its median, and masses and absorbances may be off. "
-    "Draw the glass in the Measure widget, and level on it."
+from napari_fpm.quality.doubts import (
+    ABOUT_TILES,
+    MISFIT,
+    NO_GLASS,
+    UNCERTAIN,
+    left_open,
+    time_point_of,
+    with_time_points,
 )
+
 # A record holds only the text of its warnings, so they are told by words that every release has used.
 SHORT_FORMS = {
     "sign of the phase": "sign is open",
     "could not be checked": "not checked",
     "could not be solved": "not solved",
     "No empty glass": "no glass",
+    UNCERTAIN: "uncertain heights",
     "the glass varied": "uneven glass",
     "height of wide features": "little glass nearby",
     "no bright-field LED is oblique": "no oblique light",

@@ -11,7 +11,6 @@ import numpy as np
 
 from napari_fpm.io.failures import some
 from napari_fpm.model.calibration import UNSETTLED_TURN
-from napari_fpm.model.coverage import coverage
 from napari_fpm.model.result import PlaneRecord
 from napari_fpm.mosaic.checkpoints import TileFit
 
@@ -19,10 +18,15 @@ UNEXPLAINED = 0.35, 0.6  # of the bright and of the dark frames' detail
 EMPTY = 0.5  # of a well-filled tile's detail
 SATURATED, BLACK = 0.25, 0.6  # of the bright and of the dark frames' pixels
 ALL_BLACK = 0.95  # calibration then bends the board to fit the few lit pixels, and hides half of the misfit
-ROUGH_GLASS_RAD = 0.13
-# Far from glass, slow phase rests on the frames alone, and is lost under a far smaller misfit of the bright ones.
-FAR_FROM_GLASS, UNEXPLAINED_FAR_FROM_GLASS = 0.15, 0.012
+LARGE_SD_RAD, LARGE_SD_SHARE = 0.11, 0.22  # of the phase over the specimen: in radians, and of its height
+FAINTEST_RAD = 0.04  # a specimen's height, under which its share means little
+UNCERTAIN = "Distrust heights and masses: the specimen's phase is uncertain by"
+NO_GLASS = (
+    "No empty glass is known in this result, so the phase's zero is arbitrary, and absorbances may be off. "
+    "Draw the glass in the Measure widget, and level on it."
+)
 MISFIT = "it does not predict frames' pixels that it was not fitted to"
+CAUSES = "pixel size is probably wrong", "a fault of the frames"  # words of calibration's warnings
 UNSOLVED = "it could not be solved there, and is NaN"
 ABOUT_TILES = "Distrust the result "  # how a warning begins that holds only for the tiles with a doubt
 UNJUDGED = (
@@ -62,10 +66,12 @@ def warnings_about(planes: Sequence[PlaneRecord], flat_glass: bool) -> tuple[str
         for entry in depths:
             if entry is best or any(tile.doubt.startswith(UNSOLVED) for tile in entry.residual.by_tile):
                 lines += _about_tiles(entry)
-        if not all(tile.doubt for tile in best.residual.by_tile):  # a failed fit is no evidence of anything else
-            lines += [*best.calibration.warnings, *left_open(best)]
-            if flat_glass and (line := _about_slow_phase(best)):
-                lines.append(line)
+        if all(tile.doubt for tile in best.residual.by_tile):  # of a failed fit, only its causes are worth telling
+            lines += [line for line in best.calibration.warnings if any(cause in line for cause in CAUSES)]
+        else:
+            lines += [*best.calibration.warnings, *left_open(best), *about_heights(best)]
+            if flat_glass and not best.glass:
+                lines.append(NO_GLASS)
     return with_time_points(by_time, in_series=planes[-1].plane.time > 0)
 
 
@@ -104,21 +110,20 @@ def _about_tiles(plane: PlaneRecord) -> list[str]:
     return lines
 
 
-def _about_slow_phase(plane: PlaneRecord) -> str:
-    glass, shares = plane.glass, [tile.unexplained[0] or 0 for tile in plane.residual.by_tile]
-    setup = plane.calibration.setup
-    if glass and glass.roughness_rad > ROUGH_GLASS_RAD:
-        return f"Distrust heights and masses: before levelling, the glass varied by {glass.roughness_rad:.2f} rad."
-    if (not glass or glass.far_share > FAR_FROM_GLASS) and all(plane.residual.frame_is_bright) and setup.multiplexed:
-        return (
-            "Distrust the height of wide features: much of the field has no empty glass nearby, and half discs "
-            "cannot give it alone. Take the LEDs one by one."
-        )
-    if glass and glass.far_share > FAR_FROM_GLASS and not coverage(setup).oblique:
-        return "Distrust the height of wide features: no bright-field LED is oblique, and there is little glass nearby."
-    if (not glass or glass.far_share > FAR_FROM_GLASS) and np.median(shares) > UNEXPLAINED_FAR_FROM_GLASS:
-        return (
-            "Distrust the height of wide features: much of the field has no empty glass nearby, and the bright frames "
-            "do not fit well enough to give it alone. Vignetting or a thick specimen can cause this."
-        )
-    return ""
+def about_heights(plane: PlaneRecord) -> list[str]:
+    """Without glass the zero is arbitrary, which says more."""
+    errors = plane.uncertainty
+    if not errors or not plane.glass or plane.glass.only_absorbs:
+        return []
+    rad, share = errors.typical_rad, errors.typical_share
+    large_in_radians = rad > LARGE_SD_RAD and share > LARGE_SD_SHARE / 3
+    large_for_its_height = share > LARGE_SD_SHARE and rad / share > FAINTEST_RAD
+    if not (large_in_radians or large_for_its_height):
+        return []
+    own, zero = (part.mean() for part in errors.parts)
+    remedy = (
+        "Much of it is far from any glass, so choose a field with more."
+        if zero / errors.zero_factor > own
+        else "The frames do not settle it. Check the setup, and use the method auto, more light, or more oblique LEDs."
+    )
+    return [f"{UNCERTAIN} {rad:.2f} rad, or {share:.0%} of its height. {remedy}"]

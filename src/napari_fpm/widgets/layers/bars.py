@@ -1,4 +1,4 @@
-"""The colour bar of whichever phase or depth map is in sight."""
+"""The colour bar of whichever map of phase, depth or uncertainty is in sight."""
 
 from weakref import WeakSet
 
@@ -6,6 +6,8 @@ from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_fpm.widgets.layers.roles import role_of
+
+WITH_BAR = "phase", "depth", "uncertainty"
 
 
 class ColourBars:
@@ -18,7 +20,7 @@ class ColourBars:
         visible = [layer for layer in self._viewer.layers if isinstance(layer, Image) and layer.visible]
         in_sight = visible if self._viewer.canvas.grid.enabled else visible[-1:]
         for layer in visible:
-            if role_of(layer).view in ("phase", "depth") and (layer in self._in_sight) != (layer in in_sight):
+            if role_of(layer).view in WITH_BAR and (layer in self._in_sight) != (layer in in_sight):
                 self._in_sight ^= {layer}
                 layer.colorbar.size, layer.colorbar.font_size = (12, 110), 9
                 layer.colorbar.visible = layer in in_sight

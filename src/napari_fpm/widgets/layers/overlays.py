@@ -1,7 +1,7 @@
-"""What a result's record says about places in it, as layers over its pictures: the verdict, glass and depth."""
+"""What a result's record says about places in it, as layers over its pictures: verdict, glass, depth, uncertainty."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from textwrap import fill
 from typing import Any
@@ -10,13 +10,13 @@ import dask.array as da
 import numpy as np
 
 from napari_fpm.core.region import Region
-from napari_fpm.model.result import GlassRecord, Layout, Plane, Record, Result
+from napari_fpm.model.result import Layout, Plane, Record, Result
 from napari_fpm.widgets.layers.open_result import OpenResult
 from napari_fpm.widgets.layers.placement import PLACING, LayerData, over
 from napari_fpm.widgets.layers.roles import Overlay, Role
 
-OVERLAYS: tuple[Overlay, ...] = "verdict", "glass", "depth"
-VERDICT, GLASS, DEPTH_MAP = OVERLAYS
+OVERLAYS: tuple[Overlay, ...] = "verdict", "glass", "depth", "uncertainty"
+VERDICT, GLASS, DEPTH_MAP, UNCERTAINTY = OVERLAYS
 TRUSTED, DOUBTED = "#30c060", ("#b00000", "#a05000", "#900090", "#1030b0")  # the latter by reason
 UNJUDGED = "#a0a0a0"
 GLASS_COLOUR = "#00c8ff"
@@ -45,8 +45,9 @@ def overlay_layers(kind: Overlay, opened: OpenResult, picture: Mapping[str, Any]
         return [_verdict(record, sliders, keywords(kind))]
     if kind == DEPTH_MAP:
         return [_depth(opened.result, sliders, keywords("depth in µm"))]
+    layer, label = (_glass, kind) if kind == GLASS else (_uncertainty, "phase uncertainty in rad")
     return [
-        _glass(record, number, sliders, keywords(f"{kind} {colour}", number))
+        layer(record, number, sliders, keywords(f"{label} {colour}", number))
         for number, colour in enumerate(layout.colours or [""])
     ]
 
@@ -127,25 +128,39 @@ def _labels(reasons: list[str], centres: np.ndarray) -> list[str]:
 
 
 def _glass(record: Record, colour: int, sliders: int, keywords: dict[str, Any]) -> LayerData:
-    layout = record.layout
-    found: dict[tuple[int, ...], GlassRecord] = {
-        _steps(entry.plane, sliders): entry.glass
-        for entry in record.planes
-        if entry.glass and entry.plane.colour == colour
-    }
-    size = layout.region.scaled(layout.upsampling).shape
-    block_px, shape = next(((glass.block_px, glass.shape) for glass in found.values()), (max(size), (1, 1)))
+    found = {entry.plane: entry.glass for entry in record.planes if entry.glass and entry.plane.colour == colour}
+    masks, block_px = _by_blocks(record, found, lambda glass: glass.mask, np.uint8, sliders)
+    look = {"colormap": {None: "transparent", 1: GLASS_COLOUR}, "opacity": 0.4} | over(keywords, sliders + 2, block_px)
+    return masks, keywords | look, "labels"
 
-    def mask(block_id: tuple[int, ...] = ()) -> np.ndarray:
-        seen = np.zeros(shape, np.uint8)
-        if glass := found.get(block_id[:-2]):  # its blocks may differ from the first plane's
-            centres = ((np.arange(side) + 0.5) * block_px / glass.block_px for side in shape)
-            rows, columns = (at.astype(int).clip(0, side - 1) for at, side in zip(centres, glass.shape, strict=True))
-            seen[:] = glass.mask[rows][:, columns]
+
+def _uncertainty(record: Record, colour: int, sliders: int, keywords: dict[str, Any]) -> LayerData:
+    """Slices show that of their sum, which the first one holds."""
+    known = {one.plane: one.uncertainty for one in record.planes if one.uncertainty and one.plane.colour == colour}
+    if record.holds_slices:
+        known = {plane: known[first] for plane in record.layout.planes if (first := plane._replace(depth=0)) in known}
+    maps, block_px = _by_blocks(record, known, lambda errors: errors.sd_rad, np.float32, sliders)
+    highest = max((2 * errors.typical_rad for errors in known.values()), default=0)
+    look = {"colormap": "magma", "contrast_limits": (0, max(highest, 0.1)), "interpolation2d": "linear", "rgb": False}
+    return maps, keywords | look | {"opacity": 0.8} | over(keywords, sliders + 2, block_px), "image"
+
+
+def _by_blocks(
+    record: Record, by_plane: Mapping[Plane, Any], unpack: Callable, dtype: type, sliders: int
+) -> tuple[da.Array, float]:
+    """Each plane's map, unpacked when it is looked at, on the blocks of the first; and their side."""
+    layout, found = record.layout, {_steps(plane, sliders): packed for plane, packed in by_plane.items()}
+    size = layout.region.scaled(layout.upsampling).shape
+    block_px, shape = next(((packed.block_px, packed.shape) for packed in found.values()), (max(size), (1, 1)))
+
+    def plane(block_id: tuple[int, ...] = ()) -> np.ndarray:
+        seen: np.ndarray = np.zeros(shape, dtype)
+        if packed := found.get(block_id[:-2]):
+            centres = ((np.arange(side) + 0.5) * block_px / packed.block_px for side in shape)
+            rows, columns = (at.astype(int).clip(0, side - 1) for at, side in zip(centres, packed.shape, strict=True))
+            seen[:] = unpack(packed)[rows][:, columns]
         return seen[(None,) * sliders]
 
     counts = (layout.times, len(layout.defocus_um) or 1, 1)[3 - sliders :]
     chunks = *((1,) * count for count in counts), *((side,) for side in shape)
-    masks = da.map_blocks(mask, chunks=chunks, meta=np.empty((0,) * len(chunks), np.uint8))
-    look = {"colormap": {None: "transparent", 1: GLASS_COLOUR}, "opacity": 0.4} | over(keywords, sliders + 2, block_px)
-    return masks, keywords | look, "labels"
+    return da.map_blocks(plane, chunks=chunks, meta=np.empty((0,) * len(chunks), dtype)), block_px

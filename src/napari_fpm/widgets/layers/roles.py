@@ -11,7 +11,7 @@ from napari_fpm.widgets.layers.acquisition import Acquisition
 from napari_fpm.widgets.layers.open_result import OpenResult
 
 View = Literal["frames", "bright field", "intensity", "phase"]
-Overlay = Literal["verdict", "glass", "depth"]
+Overlay = Literal["verdict", "glass", "depth", "uncertainty"]
 Drawing = Literal["region", "drawn glass", "ruler", "cells", "veil"]
 Kind = View | Overlay | Drawing | Literal["true intensity", "true phase", "intensity preview", "phase preview"]
 PREVIEWS: dict[Kind | None, View] = {"intensity preview": "intensity", "phase preview": "phase"}

@@ -121,7 +121,7 @@ class Shown(QObject):
         return next((layer for layer in pictures if layer.visible), None)
 
     def overlay(self, kind: Overlay, on: bool) -> None:
-        """Show or hide the verdict, the glass or the depths. Their layers are made when first wanted."""
+        """Show or hide an overlay. Its layers are made when first wanted."""
         session, viewer, pictures = self.session, self.session.viewer, self._pictures
         if on and self.opened and pictures and not self.layers(kind):
             like = placing_of(pictures[-1])

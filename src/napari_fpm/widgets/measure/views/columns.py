@@ -15,6 +15,7 @@ class Column(NamedTuple):
 FIGURES = {
     "area_um2": Column("Area (µm²)", "Area\n(µm²)", "Within the outline"),
     "dry_mass_pg": Column("Dry mass (pg)", "Mass\n(pg)", "Dry mass: area × mean optical path / refraction increment"),
+    "dry_mass_sd_pg": Column("Mass uncertainty (pg)", "±\n(pg)", "One standard deviation, systematic error included"),
     "diameter_um": Column("Diameter (µm)", "Diam.\n(µm)", "Of a circle with the same area"),
     "mean_opd_nm": Column("Mean path (nm)", "Mean\n(nm)", "Mean optical path over the glass"),
     "peak_opd_nm": Column("Peak path (nm)", "Peak\n(nm)", "Longest optical path"),

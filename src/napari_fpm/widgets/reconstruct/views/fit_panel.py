@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QWidget
 from napari_fpm.core.errors import FpmError
 from napari_fpm.model.result import Residual, Result
 from napari_fpm.model.stack import Stack
-from napari_fpm.widgets.layers.overlays import GLASS, VERDICT, has_overlay
+from napari_fpm.widgets.layers.overlays import GLASS, UNCERTAINTY, VERDICT, has_overlay
 from napari_fpm.widgets.layers.pictures import contrast
 from napari_fpm.widgets.layers.roles import Overlay
 from napari_fpm.widgets.state.shown import Shown
@@ -21,8 +21,9 @@ from napari_fpm.widgets.views.plots import Legend, Picture, Plot
 
 SLIDER_PAUSE_MS = 120
 OVERLAY_BOXES: dict[Overlay, tuple[str, str]] = {
-    VERDICT: ("Verdict by tile", "Outline the tiles on the result, and fill those to distrust, with the reason"),
-    GLASS: ("Empty glass", "Tint what was taken as empty glass, and brought to a phase of 0 and an intensity of 1"),
+    VERDICT: ("Verdict", "Outline the tiles on the result, and fill those to distrust, with the reason"),
+    GLASS: ("Glass", "Tint what was taken as empty glass, and brought to a phase of 0 and an intensity of 1"),
+    UNCERTAINTY: ("Uncertainty", "Show the phase's standard deviation, systematic error included"),
 }
 
 
