@@ -4,6 +4,9 @@ import pytest
 
 from napari_fpm.runs.pace import FOLDER_VARIABLE
 
+# Test workers take a core each, and libraries' own threads would only spin against them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 
 @pytest.fixture(autouse=True, scope="session")
 def _own_settings(tmp_path_factory):
