@@ -90,8 +90,12 @@ def test_dmftn_improves_on_its_input_and_gradient_continues_from_it():
     before = reconstruct(stack, "epie", iterations=1, calibrate=False)
     after = reconstruct(stack, "dmftn", calibration=before.calibration)
     assert (np.subtract(psnr(after, noisy.truth), psnr(before, noisy.truth)) > 1).all()
-    continued = reconstruct(stack, "gradient", start="dmftn", calibration=before.calibration)
-    assert continued.residual.overall < after.residual.overall
+    continued, afresh = (
+        reconstruct(stack, "gradient", start=start, iterations=2, calibration=before.calibration)
+        for start in ("dmftn", "bright-field")
+    )
+    assert not np.array_equal(continued.phase, after.phase)
+    assert (np.subtract(psnr(continued, noisy.truth), psnr(afresh, noisy.truth)) > 1).all()
 
 
 def test_threads_that_share_a_network_each_get_their_own_answer():
