@@ -2,11 +2,16 @@
 
 import numpy as np
 import pytest
-from fpm_helpers import SETUP, cells, stack_of
+import torch
+from fpm_helpers import SETUP, cells, on_glass, stack_of
 from scipy import ndimage
 
 from napari_fpm import calibrate, reconstruct
+from napari_fpm.inverse.measurements import Measurements
+from napari_fpm.inverse.objective import Objective
+from napari_fpm.methods.focus import refocused
 from napari_fpm.model.geometry import illumination_na
+from napari_fpm.physics.thin import ThinSample
 
 SHAPE = 64, 64
 TIME = np.linspace(-0.5, 0.5, 49)
@@ -82,3 +87,13 @@ def test_the_falloff(power):
 def test_the_waves_curvature():
     found = found_in(cells(SETUP.with_microscope(pupil_shift_na_per_mm=0.03), (96, 96)).frames)
     assert found.setup.microscope.pupil_shift_na_per_mm == pytest.approx(0.03, abs=0.008)
+
+
+@pytest.mark.parametrize("depths", [-0.8, 0, 0.4])
+def test_a_small_tile_searches_for_a_focus_that_is_far_off(depths):
+    true_um = depths * SETUP.microscope.depth_of_field_um
+    frames = on_glass(SETUP.focused(true_um), (48, 48), height_rad=3.0).frames
+    physics = ThinSample.at(SETUP, (48, 48), [np.zeros(2)], 6)
+    light = torch.tensor(frames / np.median(frames[24]), dtype=torch.float32)[None]
+    found = refocused(Objective(physics, Measurements.of(light, 1e-3)))
+    assert found.physics.pupil.aberrations[0, 0] == pytest.approx(true_um, abs=1)

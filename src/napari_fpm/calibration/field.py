@@ -62,12 +62,12 @@ def over_the_field(patches: list[Patch], first: Hypothesis) -> tuple[Hypothesis,
 
 
 def by_quarters(best: Trial, guess: Hypothesis) -> tuple[Hypothesis, bool]:
-    """Also whether the quarters of a patch are better explained by pupils of their own.
+    """Also whether the corners of a tile, each a quarter of a patch, are better explained by pupils of their own.
 
     They may differ in focus, or in the place of a second stop: one that lies far from the pupil moves over the field.
     """
     patch, optics = best.patch, guess.setup.microscope
-    (top, left, height, width), frames = patch.window, patch.inner_frames(guess.order.listed)
+    (_, _, height, width), frames = patch.window, patch.inner_frames(guess.order.listed)
     if not patch.dense or guess.slices or patch.focus_known or min(height, width) < LEAST_PX:
         return guess, False
     if best.unexplained < LITTLE:
@@ -84,9 +84,10 @@ def by_quarters(best: Trial, guess: Hypothesis) -> tuple[Hypothesis, bool]:
         plain = swept.continued(steps=(14,))
         return [lead(swept.continued(rival, (14,)), plain) for rival in rivals]
 
-    corners = list(product((top, top + height // 2), (left, left + width // 2)))
+    top, left, rows, columns = patch.wide.window  # about as large as a tile
+    corners = list(product((top, top + rows - height // 2), (left, left + columns - width // 2)))
     by_focus, by_stop = np.mean(patch.engine.map(leads, corners), 0)
-    if by_stop > max(by_focus, 0) and best.unexplained < POOR:  # where nothing fits, any blur wins
+    if by_stop > max(by_focus + priors.UNUSUAL, 0) and best.unexplained < POOR:  # where nothing fits, any blur wins
         return stopped, True
     return guess, bool(by_focus > 2 * priors.RARE)
 

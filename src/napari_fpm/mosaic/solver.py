@@ -21,7 +21,7 @@ from napari_fpm.frames.response import measure
 from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.measurements import Measurements
 from napari_fpm.inverse.objective import Objective
-from napari_fpm.methods import multislice, stages
+from napari_fpm.methods import focus, multislice, stages
 from napari_fpm.methods.choice import Choice
 from napari_fpm.methods.devices import exclusive, pick_device
 from napari_fpm.model import geometry
@@ -122,6 +122,8 @@ class TileSolver:
             if not seen.any((1, 2)).all():
                 raise FpmError("all its pixels are masked or missing")
             objective = replace(objective, physics=objective.physics.with_pupil(focus_known=self.choice.focus_known))
+            if self.calibration.uneven and self.choice.options.recover_pupil and not self.choice.focus_known:
+                objective = focus.refocused(objective)
             objective, judges = verdict.set_aside(objective, self.choice.sparse)
             steps = itertools.count(1)
             if not self.choice.thick:
