@@ -46,6 +46,15 @@ def test_a_wide_smooth_cell_is_not_taken_for_glass():
     assert glass.relief.max() == pytest.approx(2.8, rel=0.04)
 
 
+def test_a_dip_in_the_glass_is_levelled_though_it_is_deeper_than_the_cells_are_high():
+    dip = -0.5 * np.exp(-((X - 0.2) ** 2 + Y**2) / 0.08)
+    cells = 0.25 * soft(
+        discs(X.shape, *((y, x) for y in range(30, 360, 60) for x in range(30, 360, 60)), radius=12) > 0
+    )
+    glass = glass_in(np.ones(X.shape), cells + dip)
+    assert abs(glass.phase - (BOWL + dip)[BLOCKS]).max() < 0.08
+
+
 def half_stained(shape, pixel_um, rng):
     return np.where(
         np.arange(shape[1]) < shape[1] / 2, stained(shape, pixel_um, rng), transmission(1.0, 0.0) * 1j**-0.4

@@ -18,9 +18,11 @@ SAMPLES = 6  # to each, on which glass is told from specimen
 DETAIL = 0.3  # glass changes little over this; the gaps between red cells are hardly wider
 QUIET = 0.06  # change of the field per λ / NA that halves a pixel's claim, unless all pixels are rougher
 BRIGHTER = 10  # power of the intensity in a pixel's claim: 7% darker counts half
-SCALES = 24, 12, 6, 3  # of the surface's bends, from stiff to supple; finer ones would eat into cells
+SCALES = 24, 12, 6, 3, 3, 3  # of the surface's bends, from stiff to supple, which then creeps up any hump of the glass
+FINEST = 1.5  # only once the glass is chosen, or the surface would creep into cells too
 DIMMEST = 0.1  # glass is at most this much darker than the glass around it
 LOW, LEAST_CUT_RAD = 0.5, 0.05  # and lies within this share of the specimen's height, or within the noise
+FAR = 3  # times that height on its other side, where there is no specimen to mistake
 FLAT = 0.6, 0.85  # of the pixels of a few blocks together, from which on they may be glass, and surely are
 # The less there is of it, the more evenly bright it must be, the more of what is bright and featureless must lie on its
 # surface, and the darker the rest must be: (share of the field, unevenness, agreement, darkness). A photograph's flat
@@ -161,7 +163,7 @@ def _chosen(blocks: _Blocks, quiet: np.ndarray, weight: np.ndarray) -> _Choice:
         spreads[scale] = [1.5 * _quantile(np.abs(part), weight, 0.5) for part in off]
         candidate = quiet * _tukey(np.minimum(off[1], 0) / max(DIMMEST, 3.5 * spreads[scale][1]))
         height = _height(relief)
-        cut = np.where(off[0] * height > 0, LOW, 1) * abs(height)  # on the far side there is no specimen to mistake
+        cut = np.where(off[0] * height > 0, LOW, FAR) * abs(height)
         weight = candidate * _tukey(off[0] / np.maximum(cut, max(3.5 * spreads[scale][0], least_cut)))
     unevenness, agreeing = spreads[SCALES[0]][1], weight.sum() / (candidate.sum() + 1e-12)
     if (ndimage.gaussian_filter(weight, SCALES[-1]) < NEARBY)[known].mean() > 1 - EVERYWHERE:
@@ -190,8 +192,8 @@ def _glass_under(
     inner = ndimage.grey_erosion(weight, 3) + RIM
     trusted = weight * inner / ndimage.maximum_filter(inner, 7)
     surface, sd_rad = zero_surface(blocks.clearest[0], trusted, blocks.phase, covered, roughness_rad)
-    for _ in range(2):  # right beside it, the glass is followed more closely
-        surface = _bent(surface, blocks.clearest[0], weight**2, SCALES[-1], 0.05)
+    for _ in range(3):  # right beside it, the glass is followed more closely
+        surface = _bent(surface, blocks.clearest[0], weight**2, FINEST, 0.05)
     sd_rad = np.sqrt((sd_rad**2 - np.average(sd_rad, weights=weight) ** 2).clip(0))
     relief, lost = blocks.amplitude * (blocks.phase - surface), blocks.lost
     only_absorbs = blocks.is_opaque and bool((np.abs(relief) * lost).sum() < NO_RELIEF * (lost**2).sum())
