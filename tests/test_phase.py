@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fpm_helpers import SETUP, cells, on_glass, phase_error, stack_of, stained
+from fpm_helpers import SETUP, cells, on_glass, phase_error, result_of, stack_of, stained
 from scipy import ndimage
 
-from napari_fpm import open_result, pipeline, reconstruct
+from napari_fpm import calibrate, open_result, pipeline, reconstruct
 from napari_fpm.job import Job
 from napari_fpm.model.calibration import UNSETTLED_TURN
 from napari_fpm.model.coverage import coverage
@@ -18,6 +18,7 @@ from napari_fpm.physics.glass import block_sums, find_glass
 from napari_fpm.quality.caveats import warnings_by_plane
 from napari_fpm.quality.prediction import predict_frame
 from napari_fpm.runs.signs import TURNED as TURNED_AT_LAST
+from napari_fpm.runs.signs import with_signs
 from napari_fpm.simulation.camera import simulate
 from napari_fpm.simulation.specimens import texture
 
@@ -111,6 +112,26 @@ def test_a_sign_that_nothing_shows_is_a_warning():
     with pytest.warns(UserWarning, match="sign of the phase"):
         result = reconstruct(series_of(FAR_BOARD, FAINT), iterations=2)
     assert "180°" in result.calibration.summary[-1]
+
+
+@pytest.mark.parametrize(("odds", "negated", "settled"), [(-0.5, False, True), (-1.2, True, False), (-3, True, True)])
+def test_the_whole_picture_overrules_the_sign_of_its_patch(odds, negated, settled):
+    entry = result_of(np.ones((8, 8)), np.zeros((8, 8))).record.planes[0]
+    entry = entry.replace(calibration=entry.calibration.replace(wave_odds=0, turn_settled=True))
+
+    def outcome(odds, flip=False, has_depths=False):
+        (after,), planes = with_signs([entry], {entry.plane: odds}, flip, has_depths)
+        return bool(planes), after.calibration.turn_settled
+
+    assert outcome(odds) == (negated, settled)
+    assert outcome(-odds, flip=True) == (negated, True)  # so a flipped run always ends opposite to a plain one
+    assert outcome(odds, has_depths=True) == (False, not negated)
+
+
+def test_calibrating_first_gives_the_sign_of_a_run_alone():
+    stacks = series_of(FAR_BOARD, {"height_rad": -0.15}, {"height_rad": 1.0})
+    result = reconstruct(stacks, calibration=calibrate(stacks[0], threads=1), threads=1)
+    assert result.phase[1].max() == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("flip", [False, True])

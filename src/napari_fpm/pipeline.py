@@ -43,7 +43,7 @@ from napari_fpm.quality.residual import summarize
 from napari_fpm.runs.calibrations import calibration_of
 from napari_fpm.runs.fingerprint import fingerprint
 from napari_fpm.runs.forecast import LARGEST_IN_MEMORY, Forecast, check_room, duration_text, forecast, learn
-from napari_fpm.runs.signs import with_signs
+from napari_fpm.runs.signs import rests_on_a_patch, with_signs
 from napari_fpm.runs.workspace import open_workspace, partial_folder
 
 Events = Generator[Event | Outcome, None, None]
@@ -191,16 +191,14 @@ class _Run:
             self.failures[moment] = error if isinstance(error, FpmError) else unexpected(error)
 
     def _finished(self, record: Record, started: float) -> Result:
-        """No one slice is the specimen's height, so slices take their warnings from the picture in focus."""
+        """No one slice is the specimen's height, so slices take their warnings and glass from the picture in focus."""
         job, solved = self.job, {entry.plane: self.solved[entry.plane] for entry in record.planes}
         flat_glass, store = job.choice.options.flat_glass, self.workspace / "zarr"
 
         def in_slices(record: Record, sliced: Calibration) -> Result:
             record, tiles = by_slice(record, solved, sliced)
             slices = stitch(record.layout, tiles, self.engine, flat_glass)
-            return self._deliver(
-                store, assemble(record.layout, slices, store, self.engine), _with_glass(record, slices), started
-            )
+            return self._deliver(store, assemble(record.layout, slices, store, self.engine), record, started)
 
         blenders = stitch(record.layout, solved, self.engine, flat_glass)
         odds = {plane: blender.sign_odds for plane, blender in blenders.items()}
@@ -208,7 +206,7 @@ class _Run:
             one.replace(uncertainty=blenders[one.plane].uncertainty) for one in _with_glass(record, blenders).planes
         ]
         blenders, negated = with_earlier_glass(blenders, planes), set[Plane]()
-        if not job.sign_known:
+        if not job.sign_known or rests_on_a_patch(planes, job.calibrations):
             has_depths = bool(job.defocus_um) or any(entry.calibration.slices for entry in planes)
             planes, negated = with_signs(planes, odds, job.flip, has_depths)
         record = record.replace(planes=planes, warnings=(*record.warnings, *warnings_about(planes, flat_glass)))
