@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from fpm_helpers import on_glass, stack_of
+from fpm_helpers import discs, on_glass, stack_of
 from scipy import ndimage
 
-from napari_fpm import measure, open_result, reconstruct, save_result
+from napari_fpm import level_on_glass, measure, open_result, reconstruct, save_result
 from napari_fpm.quality.doubts import UNCERTAIN
 
 SIMULATION = {"shape": (96, 96), "height_rad": 1.5, "radius_um": 14}
@@ -47,3 +47,18 @@ def test_the_map_lies_over_the_phase_and_is_saved(good, tmp_path, name):
     assert good.phase_sd[good.phase > 1].mean() > good.phase_sd[good.phase < 0.02].mean()
     save_result(good, tmp_path / name)
     np.testing.assert_array_equal(open_result(tmp_path / name).phase_sd, good.phase_sd)
+
+
+def test_levelling_again_on_a_little_of_the_same_glass_keeps_the_error_bars():
+    simulation = on_glass(radius_um=14)
+    result, clear = reconstruct(stack_of(simulation.frames), calibrate=False), np.angle(simulation.whole) == 0
+    room = ndimage.distance_transform_edt(np.pad(clear, 1))[1:-1, 1:-1]
+    levelled = level_on_glass(result, discs(clear.shape, np.unravel_index(room.argmax(), room.shape), radius=15))
+    assert np.mean(levelled.phase_sd) < 2 * np.mean(result.phase_sd)
+
+
+def test_glass_that_is_left_off_zero_counts_as_an_error():
+    simulation = on_glass(height_rad=1.5, radius_um=14, cover=0.9)
+    result = reconstruct(stack_of(simulation.frames), calibrate=False, flat_glass=False)
+    error = abs(np.mean(result.phase - np.angle(simulation.whole)))
+    assert error > 0.05 and np.mean(result.phase_sd) > error / 2

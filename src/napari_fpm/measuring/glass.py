@@ -59,11 +59,17 @@ def level_on_glass(result: Result, mask: Any) -> Result:
         for channel, surface in enumerate((seen.intensity, seen.phase)):
             surfaces[result.layout.index(entry.plane, channel)] = channel, surface.astype(np.float32)
         record = GlassRecord(
-            block_px=block_px, shape=mask.shape, packed=GlassRecord.pack(mask), roughness_rad=roughness_rad
+            block_px=block_px,
+            shape=mask.shape,
+            packed=GlassRecord.pack(mask),
+            roughness_rad=roughness_rad,
+            only_absorbs=seen.only_absorbs,
         )
         if errors := entry.uncertainty:
-            parts = np.array([resize(errors.parts[0], mask.shape, order=0), errors.zero_factor * seen.sd_rad])
-            errors = UncertaintyRecord.of(parts, seen.relief, block_px, errors.zero_factor)
+            (own, earlier), zero = resize(errors.parts, (2, *mask.shape), order=0), errors.zero_factor * seen.sd_rad
+            if entry.glass:  # the earlier glass still holds, as far as the new one agrees with it
+                zero = np.minimum(zero, np.hypot(earlier, seen.phase))
+            errors = UncertaintyRecord.of(np.array([own, zero]), seen.relief, block_px, errors.zero_factor)
         planes.append(entry.replace(glass=record, uncertainty=errors))
     if not surfaces:
         raise FpmError("The glass is marked only where the result is NaN. Mark some where it was solved.")

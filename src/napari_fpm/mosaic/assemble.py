@@ -38,10 +38,10 @@ def stitch(layout: Layout, solved: Mapping[Plane, Solved], engine: Engine, flat_
         middle = plane._replace(colour=len(layout.colours) // 2)
         shifts = None if plane == middle else colour_shifts(plan, solved[middle].checkpoints, checkpoints, engine)
         corrections = phase_corrections(plan, checkpoints, engine, step)
-        levelling, odds, errors = find_levelling(plan, checkpoints, corrections, resolution_px, engine, step)
-        blenders[plane] = Blender(
-            plan, checkpoints, corrections, shifts, levelling if flat_glass else None, odds, errors
+        levelling, odds, errors = find_levelling(
+            plan, checkpoints, corrections, resolution_px, flat_glass, engine, step
         )
+        blenders[plane] = Blender(plan, checkpoints, corrections, shifts, levelling, odds, errors)
     return blenders
 
 

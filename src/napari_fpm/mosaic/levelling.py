@@ -53,10 +53,11 @@ def find_levelling(
     checkpoints: Checkpoints,
     corrections: Mapping[Region, np.ndarray],
     resolution_px: float,
+    flat_glass: bool,
     engine: Engine,
     on_done: Callable | None = None,
 ) -> tuple[Levelling | None, float, UncertaintyRecord]:
-    """None if the plane shows no glass; the logarithm of the odds that its phase has the right sign; and its error.
+    """None without glass or `flat_glass`; the logarithm of the odds that its phase has the right sign; and its error.
 
     `resolution_px` is λ / NA in the result's pixels.
     """
@@ -68,8 +69,8 @@ def find_levelling(
         sums[:, top : top + part.shape[1], left : left + part.shape[2]] += part
     sums, squares = np.split(sums, [glass.TERMS])
     seen = glass.find_glass(sums)
-    errors = uncertainty.of_plane(sums, squares, seen, block_px)
-    return Levelling(seen, block_px) if seen else None, by_specimen(sums, seen), errors
+    errors = uncertainty.of_plane(sums, squares, seen, flat_glass, block_px)
+    return Levelling(seen, block_px) if seen and flat_glass else None, by_specimen(sums, seen), errors
 
 
 def _block_sums(

@@ -25,7 +25,7 @@ STEPS, SMOOTHING = 7, 0.3  # with this share of the usual total variation
 LEAST, LEAST_CODED, PER_GROWTH, PER_UNEXPLAINED = 0.008, 0.028, 3.5, 0.3
 WELL_FITTED = 0.006  # RMS misprediction of a bright frame's amplitude, from which on the zero's error grows
 BLIND = 2.0  # times that error, where little low-frequency phase is seen or sought
-OBLIQUE, DARK = 0.5, 1.2  # in pupil radii
+OBLIQUE = 0.5  # in pupil radii
 CELL, AROUND = 4.0, 3.0  # in blocks: a wider pull is levelled away; and its size is taken over this
 
 
@@ -37,8 +37,7 @@ def of_tiles(objective: Objective, estimate: Estimate, unexplained: Tensor, deta
     height_sd = (least**2 + (PER_GROWTH * growth) ** 2 + (PER_UNEXPLAINED * missed) ** 2).sqrt()
     by_misfit = (1 + missed * detail[:, 0].nan_to_num() / WELL_FITTED**2) ** (1 / 3)
     oblique = (physics.bright & (lights.na.norm(dim=2) > OBLIQUE * physics.pupil.objective_na)).any(1)
-    half_discs = lights.multiplexed and lights.obliquity.max() < DARK * physics.pupil.objective_na
-    zero_factor = by_misfit.maximum(torch.where(oblique & (not half_discs), 1, BLIND)).clamp(max=2 * BLIND)
+    zero_factor = by_misfit.maximum(torch.where(oblique, 1, BLIND)).clamp(max=2 * BLIND)
     return pull, height_sd, zero_factor * (BLIND if estimate.stage == "sweeps" else 1)
 
 
@@ -49,12 +48,14 @@ def variances(fit: TileFit, shape: tuple[int, ...]) -> np.ndarray:
     return np.stack(np.broadcast_arrays(pull, fit.height_sd**2, fit.zero_factor**2))
 
 
-def of_plane(sums: np.ndarray, squares: np.ndarray, seen: glass.Glass | None, block_px: float) -> UncertaintyRecord:
+def of_plane(
+    sums: np.ndarray, squares: np.ndarray, seen: glass.Glass | None, levelled: bool, block_px: float
+) -> UncertaintyRecord:
     """From a stitched plane's block sums, the `variances` summed alike, and its glass."""
     (phase, amplitude), known = glass.mean_phase(sums), sums[0] > 0
     pull, height_sd, factors = np.sqrt(squares / sums[0].clip(1e-9))
     if seen:
-        relief, zero = seen.relief, seen.sd_rad * factors
+        relief, zero = seen.relief, np.hypot(seen.sd_rad * factors, 0 if levelled else seen.phase)
     else:  # it may lie anywhere within the picture's own range
         relief = amplitude * (phase - np.median(phase[known]))
         zero = np.full_like(relief, relief[known].std())
