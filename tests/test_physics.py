@@ -133,3 +133,12 @@ def test_the_boards_motions_are_those_of_its_pose():
     for motion, amounts in zip(lights.motions()[0], np.eye(4), strict=True):
         change = geometry.illumination_na(moved(SETUP, small_move(tiny * amounts))) - geometry.illumination_na(SETUP)
         np.testing.assert_allclose(motion, change / tiny, atol=1e-4)
+
+
+def test_the_leds_of_one_frame_dim_with_their_angle():
+    microscope, angles = MICROSCOPE.replace(objective_na=0.6, magnification=40), [(0, 0), (0.5, 0)]
+    lights = LedTable(angles_na=angles, height_mm=60, frame_of_led=(0, 0))
+    physics = ThinSample.at(Setup(microscope=microscope, illumination=lights), (32, 32), [np.zeros(2)])
+    axial, oblique = physics.led_pupils()[0].abs().amax((1, 2)) ** 2
+    assert oblique / axial == pytest.approx(0.75**2, rel=1e-3)
+    assert axial + oblique == pytest.approx(2, rel=1e-3)

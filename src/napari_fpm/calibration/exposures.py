@@ -19,11 +19,11 @@ from napari_fpm.methods.gradient import WARM_UP
 from napari_fpm.methods.stages import solve, starting_at
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.model.setup import Setup
+from napari_fpm.physics.illumination import FALLOFF
 
 RING = 0.45  # pupil radii. Nearly all the light of the next ring's frames then comes from frequencies already known
 ALIKE = 0.72  # correlation of a frame with its prediction, below which it shows too little to tell its gain
 STEP = 1.8  # a smaller factor is left to the fit, since this estimate's own errors add up from ring to ring
-FALLOFF = 4.0  # a flat board's power of the cosine: two for the distance, one for the LED and one for the slide
 FALLOFF_SPREAD = 3.0  # from a dome's, which has next to none, to that of LEDs with a narrow beam
 
 

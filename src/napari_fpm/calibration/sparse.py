@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import torch
 
-from napari_fpm.calibration.exposures import FALLOFF, cosines
+from napari_fpm.calibration.exposures import cosines
 from napari_fpm.calibration.fit import Trial, as_fitted, objective_of
 from napari_fpm.inverse import weighting
 from napari_fpm.inverse.unknowns import Unknowns
@@ -17,6 +17,7 @@ from napari_fpm.methods import cdip, gradient, stages
 from napari_fpm.methods.options import LearnedOptions
 from napari_fpm.model.geometry import illumination_na
 from napari_fpm.networks.weight_files import read_card, weights_path
+from napari_fpm.physics.illumination import FALLOFF
 
 ROUNDS = (2, 1e-3, 35), (1, 5e-4, 25)  # the network's passes, then the least total variation and the steps
 FEWEST_DETAILED = 10  # frames; fewer cannot place the board

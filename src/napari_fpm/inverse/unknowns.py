@@ -18,7 +18,7 @@ from napari_fpm.inverse.estimate import Estimate
 from napari_fpm.inverse.objective import Objective
 from napari_fpm.physics.fourier import per_layer
 
-FEWEST_CYCLES, MOST_CYCLES = 10, 32  # of slow phase, per cell
+FEWEST_CYCLES, WIDEST_PUPIL_PX = 10, 107  # of slow phase per cell; and the radius beyond which they stop growing
 SHADING = 4.0  # restraint on slow phase, per misfit of the bright frames
 
 
@@ -64,7 +64,7 @@ class Parameters:
         # Light that the sample scatters is all that tells of the pupil and of the LEDs' positions.
         self.scattered = start.weight * torch.minimum(3 * self.measured.variance, self.signal)
         self.radius_px = start.physics.pupil.objective_na / start.physics.grid.step_na[0]
-        self.slow_cycles = int(np.clip((unknowns.slow_phase or 0) * self.radius_px, FEWEST_CYCLES, MOST_CYCLES))
+        self.slow_cycles = max(int((unknowns.slow_phase or 0) * min(self.radius_px, WIDEST_PUPIL_PX)), FEWEST_CYCLES)
         wanted = {
             "spectrum": (True, self._spectrum),
             "slow_phase": (unknowns.slow_phase is not None, self._slow_phase),

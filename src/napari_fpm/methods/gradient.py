@@ -9,6 +9,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -28,13 +29,22 @@ from napari_fpm.methods.options import GradientOptions, Options
 from napari_fpm.methods.stages import Inner, Stage, run
 from napari_fpm.physics.fourier import blurred, to_field
 
-# The most steps of each round, and the gain per step at which a round ends.
-QUICK, THOROUGH = ((4, 14, 10, 14), 1e-3), ((8, 30, 32, 80, 100), 5e-4)
+
+class Effort(NamedTuple):
+    steps: tuple[int, ...]  # the most of each round
+    tolerance: float  # the gain per step at which a round ends
+    # Each round's strength of the prior on glass, and the change over λ / NA that still counts as flat. It comes late,
+    # since the inside of a large cell looks like glass until its slope has grown. Tuned on simulated cells and tissue.
+    flatness: tuple[tuple[float, float] | None, ...] = None, None, (3, 0.025), (10, 0.01)
+    unknowns: Unknowns = Unknowns()
+
+
+QUICK, THOROUGH = Effort((4, 14, 10, 14), 1e-3), Effort((8, 30, 32, 80, 100), 5e-4)
+# Frames that several LEDs light converge more slowly, and resist the prior on glass less. Their linear start falls far
+# short of tall cells, so all the phase that the pupil passes gets unknowns of its own.
+CODED = Effort((10, 22, 16, 20), 5e-4, (None, None, (1, 0.025), (3, 0.01)), Unknowns(slow_phase=1.0))
+CODED_DETAIL, CODED_SMOOTHING = Effort((12, 20), 0, ((3, 0.01), (6, 0.01)), Unknowns(slow_phase=1.0, gains=True)), 0.7
 DETAIL_STEPS = 4, 4  # the first round also finds the noise, which sets the second's total variation
-CODED, CODED_DETAIL_STEPS = ((10, 22, 16, 20), 5e-4), (12, 20)  # frames that several LEDs light converge more slowly
-# Each round's strength of the prior on glass, and the change over λ / NA that still counts as flat. It comes late,
-# since the inside of a large cell looks like glass until its slope has grown. Tuned on simulated cells and tissue.
-FLATNESS = None, None, (3, 0.025), (10, 0.01)
 DETAIL_FLATNESS = None, (3, 0.01)  # steps on all frames put the bright ones' noise back into the glass
 WARM_UP: tuple[Stage, ...] = better_start, Sweeps(2)  # sweeps find the detail at a fraction of L-BFGS's cost
 SPARSE_WARM_UP = (Sweeps(4, weighting.by_pixel),)
@@ -61,16 +71,18 @@ def auto_stages(
 
     def stage(objective: Objective, estimate: Estimate) -> Estimates:
         lights, unknowns = objective.physics.illumination, Unknowns(slow_phase=None, haze=True, leds="none")
-        inner, steps = rounds(options, QUICK, spare_edges=True), dense_steps
-        if lights.multiplexed:  # a few frames cannot support a pupil for each tile
-            inner, steps = rounds(options.replace(recover_pupil=False), CODED, spare_edges=True), CODED_DETAIL_STEPS
-        glass = [FLATNESS[-1]] * 2 if lights.multiplexed else DETAIL_FLATNESS
-        # Single dark frames hold edges up themselves, and sparing those would only let noise in.
-        priors_with = partial(dense_priors, spare_edges=lights.multiplexed)
-        priors = [partial(priors_with, glass=one if options.flat_glass else None) for one in glass]
-        outer = lights.obliquity.max() > objective.physics.pupil.objective_na or not lights.multiplexed
-        detail: list[Stage] = [Sweeps(sweeps), *map(Descent, steps, [unknowns] * 2, priors)]
-        return run([Inner([*WARM_UP, *inner]), *detail * bool(outer)], objective, estimate)
+        # Dark frames hold edges up themselves, and sparing those would only let noise in.
+        if lights.multiplexed:
+            fixed = options.replace(recover_pupil=False)  # a few frames cannot support a pupil for each tile
+            inner = rounds(fixed, CODED, spare_edges=True)
+            detail = rounds(fixed.replace(iterations=None), CODED_DETAIL, CODED_SMOOTHING)
+        else:
+            inner = rounds(options, QUICK, spare_edges=True)
+            priors = [partial(dense_priors, glass=one if options.flat_glass else None) for one in DETAIL_FLATNESS]
+            detail = list(map(Descent, dense_steps, [unknowns] * 2, priors))
+        if lights.multiplexed and lights.obliquity.max() <= objective.physics.pupil.objective_na:  # half discs alone
+            return run([Inner([*WARM_UP, *inner])], objective, estimate)
+        return run([Inner([*WARM_UP, *inner]), Sweeps(sweeps), *detail], objective, estimate)
 
     return [stage]
 
@@ -91,16 +103,14 @@ def stages(options: GradientOptions, sparse: bool) -> list[Stage]:
     return [*start, *easing(zip(least, np.diff(ends), strict=True), options.smoothing)]
 
 
-def rounds(
-    options: Options, effort: tuple[tuple[int, ...], float], smoothing: float = 1.0, spare_edges: bool = False
-) -> list[Stage]:
-    """For dense frames."""
-    counts, tolerance = effort
+def rounds(options: Options, effort: Effort, smoothing: float = 1.0, spare_edges: bool = False) -> list[Stage]:
+    """For frames that are not sparse."""
+    counts, tolerance, flatness, unknowns = effort
     if options.iterations is not None:
         early = [steps for n, steps in enumerate(counts[:-1]) if 2 * sum(counts[: n + 1]) <= options.iterations]
         counts, tolerance = (*early, options.iterations - sum(early)), 0.0
-    unknowns = Unknowns(aberrations=TILE_TERMS * options.recover_pupil, stop=options.recover_pupil, haze=True)
-    glass = [FLATNESS[min(n, len(FLATNESS) - 1)] if options.flat_glass else None for n in range(len(counts))]
+    unknowns = replace(unknowns, aberrations=TILE_TERMS * options.recover_pupil, stop=options.recover_pupil, haze=True)
+    glass = [flatness[min(n, len(flatness) - 1)] if options.flat_glass else None for n in range(len(counts))]
     priors = (partial(dense_priors, smoothing=smoothing, glass=one, spare_edges=spare_edges) for one in glass)
     *first, last = (Descent(steps, unknowns, some, tolerance) for steps, some in zip(counts, priors, strict=True))
     return [*first, last if options.iterations else WhileGrowing(last)]

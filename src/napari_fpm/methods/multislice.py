@@ -13,7 +13,7 @@ from napari_fpm.inverse.objective import Objective
 from napari_fpm.inverse.unknowns import Unknowns
 from napari_fpm.methods.centre_of_mass import with_slopes
 from napari_fpm.methods.epie import Sweeps
-from napari_fpm.methods.gradient import FLATNESS, Descent, dense_priors
+from napari_fpm.methods.gradient import QUICK, Descent, dense_priors
 from napari_fpm.methods.options import Options
 from napari_fpm.methods.stages import Inner, Stage, first_guess, solve
 from napari_fpm.physics.fourier import blurred
@@ -39,7 +39,7 @@ WARM_UP: tuple[Stage, ...] = better_start, Sweeps(2)
 
 def stages(options: Options, sparse: bool) -> list[Stage]:
     """The pupil and the depths stay as calibrated, so that a slice is the same plane in every tile."""
-    unknowns, glass = Unknowns(haze=True, leds="none"), (None, None, FLATNESS[-1] if options.flat_glass else None)
+    unknowns, glass = Unknowns(haze=True, leds="none"), (None, None, QUICK.flatness[-1] if options.flat_glass else None)
     priors = partial(dense_priors, smoothing=SMOOTHING)
     inner = [Descent(n, unknowns, partial(priors, glass=one)) for n, one in zip(INNER_STEPS, glass, strict=True)]
     steps = DETAIL_STEPS[0], options.iterations or DETAIL_STEPS[1]

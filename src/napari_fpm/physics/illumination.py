@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+FALLOFF = 4.0  # a flat board's power of the cosine: two for the distance, one for the LED and one for the slide
+
 
 @dataclass(frozen=True)
 class Illumination:
@@ -16,6 +18,7 @@ class Illumination:
     moments: np.ndarray  # (LED,) when it was lit, from −0.5 in the first frame to 0.5 in the last
     shifts: Tensor  # (tile, LED, xyz) of the sample when it was lit: x and y in camera pixels, the defocus in µm
     curvature_per_um: float  # 1 / radius of the incident wave
+    falloff: float  # the power of their angle's cosine by which the LEDs of one frame differ
 
     @property
     def frame_count(self) -> int:
@@ -34,6 +37,17 @@ class Illumination:
     @property
     def multiplexed(self) -> bool:
         return len(self.frame_of_led) > self.frame_count
+
+    @property
+    def amplitudes(self) -> np.ndarray:
+        """(LED,) over the RMS of its frame's LEDs. The frame's gain holds what they share."""
+        light = (1 - np.square(self.central_na).sum(1)) ** (self.falloff / 2)
+        return np.sqrt(light / (np.bincount(self.frame_of_led, light) / self.counts)[self.frame_of_led])
+
+    @property
+    def differ(self) -> bool:
+        """Whether LEDs need `Physics.ramps`: for a sample that moves, or for unequal light within a frame."""
+        return self.shifts.requires_grad or bool(self.shifts.any()) or (self.multiplexed and self.falloff > 0)
 
     def by_frame(self, per_led: Tensor) -> Tensor:
         """(tile, frame, ...) sums over each frame's LEDs, whose light adds incoherently."""

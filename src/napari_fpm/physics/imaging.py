@@ -22,7 +22,7 @@ from napari_fpm.model import geometry
 from napari_fpm.model.setup import MAX_ZERNIKES, Pair, Setup
 from napari_fpm.physics.fourier import phasor
 from napari_fpm.physics.grid import Grid, Shape
-from napari_fpm.physics.illumination import Illumination
+from napari_fpm.physics.illumination import FALLOFF, Illumination
 from napari_fpm.physics.pupil import Pupil
 
 LEDS_AT_ONCE = 40
@@ -79,7 +79,8 @@ class Physics(ABC):
         central, curvature = geometry.illumination_na(setup), geometry.curvature_per_um(setup)
         moments = setup.frame_of_led / max(setup.frame_count - 1, 1) - 0.5
         still = angles.new_zeros(count, len(central), 3)
-        lights = Illumination(angles, central, setup.frame_of_led, moments, still, curvature)
+        falloff = 0.0 if setup.illumination.plane_waves else FALLOFF
+        lights = Illumination(angles, central, setup.frame_of_led, moments, still, curvature, falloff)
         return cls(lights, Pupil(grid, microscope.objective_na, radii, aberrations, clear, stop))
 
     @property
@@ -133,12 +134,9 @@ class Physics(ABC):
         return self.led_pupils() * self.exit_waves(spectrum)
 
     def led_pupils(self) -> Tensor:
-        """(tile, LED, y, x) the pupil as each LED's wave meets it, with its frame's shift."""
-        pupils, shifts = (
-            self.pupil.resampling(self.placement[1]) * self.pupil.transfer[:, None],
-            self.illumination.shifts,
-        )
-        if shifts.requires_grad or shifts.any():
+        """(tile, LED, y, x) the pupil as each LED's wave meets it, with its brightness and its frame's shift."""
+        pupils = self.pupil.resampling(self.placement[1]) * self.pupil.transfer[:, None]
+        if self.illumination.differ:
             ramp_y, ramp_x = self.ramps()
             pupils = pupils * (ramp_y[..., None] * ramp_x[..., None, :])
         return pupils
@@ -152,7 +150,7 @@ class Physics(ABC):
         return self.illumination.by_frame(torch.nn.functional.avg_pool2d(intensity, n) if n > 1 else intensity)
 
     def ramps(self) -> tuple[Tensor, Tensor]:
-        """(tile, LED, row) and (tile, LED, column) phasors over the box, which shift and defocus each frame.
+        """(tile, LED, row) and (tile, LED, column) factors over the box, which dim, shift and defocus an LED's wave.
 
         The defocus is small, so it is taken as paraxial, which parts it into rows and columns.
         """
@@ -160,7 +158,8 @@ class Physics(ABC):
         radians = self.illumination.shifts * fractions.new_tensor(grid.radians_per_shift)
         y, x = (na.ravel() + fractions[..., n, None] * grid.step_na[n] for n, na in enumerate(grid.box_na(self.device)))
         along_x, along_y, focus = radians[..., None].unbind(2)
-        return phasor((along_y + focus * y) * y), phasor((along_x + focus * x) * x)
+        amplitudes = fractions.new_tensor(self.illumination.amplitudes)[:, None]
+        return amplitudes * phasor((along_y + focus * y) * y), phasor((along_x + focus * x) * x)
 
     @cached_property
     def placement(self) -> tuple[Tensor, Tensor]:

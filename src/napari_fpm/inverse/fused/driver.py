@@ -42,7 +42,7 @@ def visit(
     pupil[..., :width] = np.stack([transfer.real, transfer.imag, *physics.pupil.slopes.numpy().swapaxes(0, 1)], 1)
     pupil = np.ascontiguousarray(pupil.reshape(count, 4, -1, LANES).swapaxes(1, 2)).reshape(count, -1)
     ramp_y, ramp_x = np.zeros((2, count, 0, 0), np.complex64)
-    if lights.shifts.any():
+    if lights.differ:
         ramp_y, ramp_x = (_array(pad(ramp, (0, -width % LANES))) for ramp in physics.ramps())
     by_pupil = np.zeros((count, height * sizes.box_strips * wanted.pupil, 3, LANES), np.float32)
     led_sums, frame_sums = np.zeros((count, corners.shape[1], 6)), np.zeros((*estimate.gain.shape, 4))

@@ -76,7 +76,7 @@ class Tile(NamedTuple):
     radius: float
     corners: np.ndarray  # (LED, yx)
     fractions: np.ndarray  # (LED, yx)
-    ramp_y: np.ndarray  # (LED, row) phasors that shift and defocus the frame; empty if the sample is still
+    ramp_y: np.ndarray  # (LED, row) factors that dim, shift and defocus the wave; empty if all are 1
     ramp_x: np.ndarray  # the same by (LED, column), flat and interleaved
     leds: np.ndarray  # sorted by frame
     first_led: np.ndarray  # (frame + 1,) into `leds`
