@@ -10,10 +10,12 @@ from skimage import measure
 from napari_fpm import FpmError
 from napari_fpm.networks.finder import new_finder
 from napari_fpm.training.cells import living, stained
+from napari_fpm.training.cells.canvas import SHAPE, Drawing
 from napari_fpm.training.cells.real import RealCells
 from napari_fpm.training.examples import joined
 from napari_fpm.training.finder.loop import train
 from napari_fpm.training.finder.views import Views, as_tensors, views_of
+from napari_fpm.training.specimens import Specimens
 
 KINDS = living.culture, living.particles, stained.smear, stained.section, stained.whole_cells
 
@@ -53,6 +55,16 @@ def test_maps_of_real_cells_keep_their_outlines_when_bent(tmp_path):
     np.savez(tmp_path / "other.npz", labels=labels)
     with pytest.raises(FpmError, match="pg_per_um2"):
         RealCells([tmp_path / "other.npz"])
+
+
+def test_the_reconstructing_networks_are_shown_real_cells_too():
+    def plateau(rng, radius):
+        return Drawing(np.full(SHAPE, 1.25), np.full(SHAPE, 2.0), np.ones(SHAPE, int))
+
+    specimens, rng = Specimens([], torch.device("cpu"), plateau), np.random.default_rng(0)
+    samples = torch.stack([specimens(16, 1.0, rng) for _ in range(20)])
+    assert samples.isfinite().all() and samples.abs().max() < 1.001
+    assert ((samples - 0.1 * np.exp(1.25j)).abs().amax((1, 2)) < 1e-3).any()
 
 
 def test_a_few_steps_lower_the_loss_on_the_views_shown(monkeypatch):

@@ -1,4 +1,4 @@
-"""Generated samples to train on. Each is a (2, y, x) pair from 0 to 1: the light that passes, and its delay."""
+"""Generated samples to train on, beside the cells of `cells/`."""
 
 import numpy as np
 from scipy import ndimage
@@ -10,30 +10,37 @@ SHAPE = 384, 384
 
 
 def stained(rng: np.random.Generator) -> np.ndarray:
+    """(2, y, x) from 0 to 1: the light that passes, and its delay."""
     kind = (_tissue, _smear, _section, _bars, _shapes)[rng.choice(5, p=[0.12, 0.33, 0.28, 0.14, 0.13])]
     return np.stack(kind(rng)).astype(np.float32)
 
 
-def unstained(rng: np.random.Generator) -> np.ndarray:
-    """Living cells, from rounded up to spread thin, and from featureless to full of granules."""
-    radius, cover = np.exp(rng.uniform(np.log(10), np.log(60))), rng.uniform(0.1, 0.7)
-    steepness, raggedness = np.exp(rng.uniform(np.log(0.5), np.log(2.6))), rng.uniform(0, 0.25)
-    outline, grain = specimens.texture(SHAPE, radius / 3, rng), _grain(rng) * rng.choice([0, 0.03, 0.06, 0.15])
-    body, inside, nuclei = np.zeros((3, *SHAPE), np.float32)
-    for _ in range(2 + int(cover * np.prod(SHAPE) / radius**2)):
-        size, stretch = radius * rng.uniform(0.6, 1.4), rng.uniform(1, 1.4)
-        near, point = _patch(1.8 * size, rng)
-        squared = (
-            ((point.real / stretch) ** 2 + (point.imag * stretch) ** 2) / size**2 * np.exp(raggedness * outline[near])
-        )
-        if not inside[near][squared < rng.choice([0.5, 1.1, 1.1])].any():
-            body[near] += np.clip(1 - squared, 0, 1) ** steepness * rng.uniform(0.4, 1)
-            inside[near] = np.maximum(inside[near], np.clip((1 - squared) * rng.uniform(2, 8), 0, 1))
-            nuclei[near] += np.clip(4 - 25 * np.abs(point / size - complex(*rng.normal(0, 0.15, 2))) ** 2, 0, 1)
-    floor = rng.random() ** 2  # share of the grain that reaches out to the rim
-    delay = body + grain * (floor * inside + (1 - floor) * body) + nuclei * inside * rng.choice([0, 0, -0.08, 0.12])
-    dimming = inside if rng.random() < 0.5 else unit_range(delay)
-    return np.stack([1 - dimming, (delay / max(delay.max(), 1e-6)).clip(0)]).astype(np.float32)
+def relief(rng: np.random.Generator) -> np.ndarray:
+    """(2, y, x) the amplitude and the phase of etched glass, of fibres, or of a metal film with holes in it."""
+    kind = rng.choice(["etched", "fibres", "metal"], p=[0.45, 0.3, 0.25])
+    if kind == "fibres":
+        height = _fibres(rng)
+    elif rng.random() < 0.3:
+        height = 1 - _bars(rng)[0]
+    else:
+        height = 1 - _scatter(rng, rng.uniform(20, 70), two_levels=kind == "metal" or rng.random() < 0.5)
+    if kind == "metal":
+        amplitude = 1 - height if rng.random() < 0.6 else height
+        return np.stack([amplitude.clip(rng.uniform(0, 0.05)), 0 * height]).astype(np.float32)
+    height = ndimage.gaussian_filter(height, rng.uniform(0, 1.5)) * np.exp(rng.uniform(np.log(0.2), np.log(2.6)))
+    return np.stack([np.exp(-height * rng.choice([0, 0, 0.1])), height]).astype(np.float32)
+
+
+def _fibres(rng: np.random.Generator) -> np.ndarray:
+    """Round threads that wander and cross."""
+    height, (y, x) = np.zeros(SHAPE, np.float32), np.indices(SHAPE)
+    bend = rng.uniform(2, 25) * (specimens.texture(SHAPE, 40, rng) + 1j * specimens.texture(SHAPE, 40, rng))
+    for _ in range(rng.integers(4, 30)):
+        point = x + 1j * y + bend * rng.normal() - complex(*rng.random(2) * SHAPE)
+        radius = np.exp(rng.uniform(np.log(1.2), np.log(9)))
+        across = (point * np.exp(2j * np.pi * rng.random())).real / radius
+        height += np.sqrt((1 - across**2).clip(0) * radius / 9)
+    return height
 
 
 def _grain(rng: np.random.Generator) -> np.ndarray:
@@ -101,15 +108,16 @@ def _shapes(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return clear, ndimage.gaussian_filter(_scatter(rng) if rng.random() < 0.4 else 1 - clear, rng.uniform(0, 2))
 
 
-def _scatter(rng: np.random.Generator) -> np.ndarray:
+def _scatter(rng: np.random.Generator, widest: float = 30, two_levels: bool = False) -> np.ndarray:
     """Ellipses and rectangles of many sizes on a clear ground."""
     image = np.ones(SHAPE, np.float32)
-    for _ in range(rng.integers(15, 150)):
-        sides = np.exp(rng.uniform(np.log(2), np.log(30)) + rng.normal(0, 0.4, 2))
+    for _ in range(int(rng.integers(15, 150) * 30 / widest)):
+        sides = np.exp(rng.uniform(np.log(2), np.log(widest)) + rng.normal(0, 0.4, 2))
         near, point = _patch(1.5 * sides.max(), rng)
         across = np.stack([point.real / sides[0], point.imag / sides[1]])
         radius = np.linalg.norm(across, np.inf if rng.random() < 0.4 else 2, axis=0)
-        image[near] += np.clip((1 - radius) * sides.min() + 0.5, 0, 1) * (rng.random() - image[near])
+        level = 0 if two_levels else rng.random()
+        image[near] += np.clip((1 - radius) * sides.min() + 0.5, 0, 1) * (level - image[near])
     return image.clip(0, 1)
 
 

@@ -26,6 +26,7 @@ class TrainingJob:
     device: str = "auto"
     overwrite: bool = False
     rate: float | None = None  # the highest learning rate; a gentle one when fine-tuning if None
+    cell_maps: tuple[Path, ...] = ()  # .npz files of real cells' `pg_per_um2` and `labels`
 
     @property
     def checkpoint(self) -> Path:

@@ -24,6 +24,7 @@ from napari_fpm.networks import loading
 from napari_fpm.networks.dmftn import FusionNet
 from napari_fpm.networks.weight_files import SIZES, Card, read_card, weights_path
 from napari_fpm.progress import Cancelled, Note, Progress, check_cancelled, report, watch
+from napari_fpm.training.cells.real import RealCells
 from napari_fpm.training.examples import Examples, Pool, flipped, joined
 from napari_fpm.training.job import Trained, TrainingJob
 from napari_fpm.training.optimizer import Optimizer
@@ -75,10 +76,11 @@ class _Trainer:
         angles = coverage(job.setup).na / job.setup.microscope.objective_na if job.setup else None
         kind = CdipTask if job.family == "cdip" else DmftnTask
         self.batch, self.capacity, scale = _sizes(self.device)
-        self.task = kind(Specimens([pictures[n] for n in order[aside:]], self.device), angles, scale)
+        real = RealCells(list(job.cell_maps)) if job.cell_maps else None
+        self.task = kind(Specimens([pictures[n] for n in order[aside:]], self.device, real), angles, scale)
         self.examiner = kind(Specimens([pictures[n] for n in order[:aside]], self.device), angles, 1 + scale // 32)
         self.network, self.card = self._start(len(pictures))
-        settings = SOFTWARE, self.card, job.setup, job.from_scratch, job.start_from, job.seed
+        settings = SOFTWARE, self.card, job.setup, job.from_scratch, job.start_from, job.seed, job.cell_maps
         self.fingerprint = hashlib.sha256(
             repr((settings, [s.frames.name for s in job.real_stacks])).encode()
         ).hexdigest()

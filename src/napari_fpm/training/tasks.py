@@ -127,9 +127,7 @@ class DmftnTask(Task):
         angles = scenes.dense_angles(rng) if self.angles is None else self.angles
         noise = _noise(self.scale, (-4.6, -2.3), rng)
         scene = scenes.make_scene(angles, rng.uniform(2.7, 5.8), self.specimens, noise, rng)
-        shown = dmftn.network_input(
-            scene.objective, solve(dmftn.synthesis(DmftnOptions(recover_pupil=False)), scene.objective)
-        )
+        shown = dmftn.network_input(scene.objective, solve(dmftn.synthesis(DmftnOptions()), scene.objective))
         yield cropped(shown.view, scene.truth(shown.resampler), rng)
 
 
