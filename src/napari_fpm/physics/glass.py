@@ -18,11 +18,13 @@ SAMPLES = 6  # to each, on which glass is told from specimen
 DETAIL = 0.3  # glass changes little over this; the gaps between red cells are hardly wider
 QUIET = 0.06  # change of the field per λ / NA that halves a pixel's claim, unless all pixels are rougher
 BRIGHTER = 10  # power of the intensity in a pixel's claim: 7% darker counts half
-SCALES = 24, 12, 6, 3, 3, 3  # of the surface's bends, from stiff to supple, which then creeps up any hump of the glass
+SCALES = 24, 12, 6, 3  # of the surface's bends, from stiff to supple
+# The supplest then creeps on, over humps and dips of the glass up to this height. Higher ones may be smooth cells.
+HUMP_RAD, CREEPING = 0.5, 6
 FINEST = 1.5  # only once the glass is chosen, or the surface would creep into cells too
+FOLLOWED = 0.3  # share of the surface's error that this takes away near the glass
 DIMMEST = 0.1  # glass is at most this much darker than the glass around it
 LOW, LEAST_CUT_RAD = 0.5, 0.05  # and lies within this share of the specimen's height, or within the noise
-FAR = 3  # times that height on its other side, where there is no specimen to mistake
 FLAT = 0.6, 0.85  # of the pixels of a few blocks together, from which on they may be glass, and surely are
 # The less there is of it, the more evenly bright it must be, the more of what is bright and featureless must lie on its
 # surface, and the darker the rest must be: (share of the field, unevenness, agreement, darkness). A photograph's flat
@@ -154,7 +156,8 @@ def _chosen(blocks: _Blocks, quiet: np.ndarray, weight: np.ndarray) -> _Choice:
     """Fits the surfaces and chooses the glass in turns, letting them bend ever more."""
     values, known, least_cut = blocks.clearest, blocks.known, OPAQUE_CUT_RAD if blocks.is_opaque else LEAST_CUT_RAD
     design, surface, spreads = _bowl_terms(weight.shape), np.zeros_like(values), {}
-    for scale in (0,) * 6 + tuple(np.repeat(SCALES, 3)):
+    scales, before_creeping = (0,) * 6 + tuple(np.repeat(SCALES, 3)), None
+    for turn, scale in enumerate(scales + SCALES[-1:] * CREEPING, 1):
         if scale:
             surface = _bent(surface, values, weight, scale)
         else:
@@ -163,8 +166,13 @@ def _chosen(blocks: _Blocks, quiet: np.ndarray, weight: np.ndarray) -> _Choice:
         spreads[scale] = [1.5 * _quantile(np.abs(part), weight, 0.5) for part in off]
         candidate = quiet * _tukey(np.minimum(off[1], 0) / max(DIMMEST, 3.5 * spreads[scale][1]))
         height = _height(relief)
-        cut = np.where(off[0] * height > 0, LOW, FAR) * abs(height)
+        # On the far side there is no specimen to mistake.
+        cut = np.where(off[0] * height > 0, LOW * abs(height), np.clip(HUMP_RAD, abs(height), 3 * abs(height)))
         weight = candidate * _tukey(off[0] / np.maximum(cut, max(3.5 * spreads[scale][0], least_cut)))
+        if before_creeping is not None:
+            weight *= np.abs(values[0] - before_creeping) < HUMP_RAD
+        elif turn == len(scales):
+            before_creeping = surface[0]
     unevenness, agreeing = spreads[SCALES[0]][1], weight.sum() / (candidate.sum() + 1e-12)
     if (ndimage.gaussian_filter(weight, SCALES[-1]) < NEARBY)[known].mean() > 1 - EVERYWHERE:
         surface[1] = _quantile(values[1], weight, 0.5)  # from there, it would be extrapolated wildly
@@ -195,6 +203,7 @@ def _glass_under(
     for _ in range(3):  # right beside it, the glass is followed more closely
         surface = _bent(surface, blocks.clearest[0], weight**2, FINEST, 0.05)
     sd_rad = np.sqrt((sd_rad**2 - np.average(sd_rad, weights=weight) ** 2).clip(0))
+    sd_rad *= 1 - FOLLOWED * _bent(0 * weight, np.ones_like(weight), weight**2, SCALES[-1], 0.05)
     relief, lost = blocks.amplitude * (blocks.phase - surface), blocks.lost
     only_absorbs = blocks.is_opaque and bool((np.abs(relief) * lost).sum() < NO_RELIEF * (lost**2).sum())
     return Glass(weight, surface, np.exp(brightness), relief, _height(relief), roughness_rad, sd_rad, only_absorbs)
