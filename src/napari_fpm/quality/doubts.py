@@ -18,7 +18,8 @@ UNEXPLAINED = 0.35, 0.6  # of the bright and of the dark frames' detail
 EMPTY = 0.5  # of a well-filled tile's detail
 SATURATED, BLACK = 0.25, 0.6  # of the bright and of the dark frames' pixels
 ALL_BLACK = 0.95  # calibration then bends the board to fit the few lit pixels, and hides half of the misfit
-LARGE_SD_RAD, LARGE_SD_SHARE = 0.11, 0.22  # of the phase over the specimen: in radians, and of its height
+LARGE_SD_RAD, LARGE_SD_SHARE = 0.11, 0.19  # of the phase over the specimen: in radians, and of its height
+SMALL_SD_SHARE = 0.075  # under which a tall specimen's is not large, whatever it is in radians
 FAINTEST_RAD = 0.04  # a specimen's height, under which its share means little
 UNCERTAIN = "Distrust heights and masses: the specimen's phase is uncertain by"
 NO_GLASS = (
@@ -116,7 +117,7 @@ def about_heights(plane: PlaneRecord) -> list[str]:
     if not errors or not plane.glass or plane.glass.only_absorbs:
         return []
     rad, share = errors.typical_rad, errors.typical_share
-    large_in_radians = rad > LARGE_SD_RAD and share > LARGE_SD_SHARE / 3
+    large_in_radians = rad > LARGE_SD_RAD and share > SMALL_SD_SHARE
     large_for_its_height = share > LARGE_SD_SHARE and rad / share > FAINTEST_RAD
     if not (large_in_radians or large_for_its_height):
         return []
