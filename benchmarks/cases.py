@@ -2,6 +2,7 @@
 
 import argparse
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,8 @@ def report(case, seeds):
     for seed in range(seeds):
         folder, calibration = case_folder(case, seed), ()
         stack = open_stack(folder / "stack.tif")
+        if case != "misaligned":  # a pair of photographs says nothing true of the sign
+            stack = replace(stack, setup=stack.setup.with_microscope(sign_known=True))
         results = {}
         for method in methods:
             results[method] = reconstruct(stack, method, calibration=calibration)
