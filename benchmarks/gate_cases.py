@@ -79,7 +79,9 @@ def lab(
 
 
 def zoo(seed: int, specimen: str, bench: str = "plain") -> SimulatedCase:
-    return SimulatedCase(partial(make_zoo.acquisition, seed, make_zoo.SPECIMENS[specimen], bench))
+    return SimulatedCase(
+        partial(make_zoo.acquisition, seed, make_zoo.SPECIMENS[specimen], bench), finds_cells=specimen == "section"
+    )
 
 
 SHORT = {

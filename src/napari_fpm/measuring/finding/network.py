@@ -39,7 +39,8 @@ class NetworkFinder:
                 maps = _maps(signals, step)
                 diameter = maps.log_diameter.exp()
                 suited = (-((diameter / CELL_PX).log() / 0.8).square()).exp()
-                vote = maps.inside.sigmoid() * maps.sure.sigmoid() ** 2 * suited * step / diameter
+                # A cell's votes add up to the root of its size, or the tissue between lumens would outvote the nuclei.
+                vote = maps.inside.sigmoid() * maps.sure.sigmoid() ** 2 * suited * step**0.5 / diameter**1.5
                 sizes.append(diameter[maps.inside > 0].numpy() * step)
                 votes.append(vote[maps.inside > 0].numpy())
         size, vote = np.concatenate(sizes), np.concatenate(votes)
