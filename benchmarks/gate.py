@@ -51,7 +51,7 @@ def report(names: list[str], outcomes: Iterator[Outcome], stored: dict[str, dict
         found[name] = figures
         print(f"{name}: {figures['outcome']}, {textwrap.indent(remark, '    ').lstrip()}")
         new = gate_figures.Change(CHANGED, "outcome", "not stored", figures["outcome"])
-        for change in gate_figures.changes(name, stored[name], figures) if name in stored else [new]:
+        for change in gate_figures.changes(stored[name], figures) if name in stored else [new]:
             moved[change.verdict].add(name)
             print(f"  {change}")
         sys.stdout.flush()

@@ -38,12 +38,6 @@ RULES = {
     "held_out": Rule(LOWER, 0.02, 0.15),  # the share of the frames' detail that is mispredicted on held-out pixels
 }
 
-# Wider tolerances, for the figures that were seen to differ by more between AVX2 and AVX-512.
-UNSTEADY = {
-    "cells-a2780-01": {"phase_rad": 0.035},  # rounding decides whether calibration gives the pupil a soft edge
-    "lab-509": {"intensity_db": 2.0, "phase_rad": 3.0},  # a failed fit, which ends somewhere else each time
-}
-
 
 class Change(NamedTuple):
     verdict: str
@@ -55,7 +49,7 @@ class Change(NamedTuple):
         return f"{self.verdict:8}{self.figure}: {self.before} -> {self.after}"
 
 
-def changes(case: str, before: dict, after: dict) -> list[Change]:
+def changes(before: dict, after: dict) -> list[Change]:
     """Between two sets of one case's figures.
 
     `right` is not compared, since a figure near one of its limits would flip it. It says whether a warning is due.
@@ -68,7 +62,7 @@ def changes(case: str, before: dict, after: dict) -> list[Change]:
         old, new = before.get(figure), after.get(figure)
         if figure == "right" or old == new:
             continue
-        verdict = _of_warning(new, after.get("right")) if figure == "warned" else _of_number(case, figure, old, new)
+        verdict = _of_warning(new, after.get("right")) if figure == "warned" else _of_number(figure, old, new)
         if verdict:
             found.append(Change(verdict, figure, old, new))
     return found
@@ -80,14 +74,14 @@ def _of_warning(warned: bool, right: bool | None) -> str:
     return WORSE if warned == right else BETTER
 
 
-def _of_number(case: str, figure: str, old: float | None, new: float | None) -> str | None:
+def _of_number(figure: str, old: float | None, new: float | None) -> str | None:
     if new is None or math.isnan(new):
         return WORSE
     if old is None or math.isnan(old):
         return CHANGED
     rule = RULES[figure.split()[0]]
     gain = round(rule.better * (new - old), 6)
-    if abs(gain) <= max(rule.least, rule.share * abs(old), UNSTEADY.get(case, {}).get(figure, 0)):
+    if abs(gain) <= max(rule.least, rule.share * abs(old)):
         return None
     return BETTER if gain > 0 else WORSE
 

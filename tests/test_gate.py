@@ -36,15 +36,8 @@ def gate(monkeypatch):
     ],
 )
 def test_a_figure_counts_once_it_leaves_its_tolerance(gate, before, after, verdicts):
-    changes = gate.gate_figures.changes("any", STORED | before, STORED | after)
+    changes = gate.gate_figures.changes(STORED | before, STORED | after)
     assert [change.verdict for change in changes] == verdicts
-
-
-def test_an_unsteady_figure_has_a_wider_tolerance_in_its_own_case_alone(gate, monkeypatch):
-    monkeypatch.setitem(gate.gate_figures.UNSTEADY, "unsteady", {"phase_rad": 0.05})
-    assert not gate.gate_figures.changes("unsteady", STORED, STORED | {"phase_rad": 0.14})
-    assert gate.gate_figures.changes("unsteady", STORED, STORED | {"phase_rad": 0.16})
-    assert gate.gate_figures.changes("any", STORED, STORED | {"phase_rad": 0.14})
 
 
 def test_every_stored_figure_has_a_rule_and_storing_changes_nothing(gate, tmp_path):
