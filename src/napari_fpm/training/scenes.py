@@ -72,9 +72,9 @@ def sparse_angles(rng: np.random.Generator) -> np.ndarray:
     if kind < 0.52:
         angles = sparse_rings() * (rng.uniform(0.95, 1.04) if kind < 0.47 else rng.uniform(0.6, 0.95))
     elif kind < 0.76:  # the innermost ring lies just inside the pupil, and shows low-frequency phase
-        counts = rng.integers((3, 6, 9, 12), (7, 9, 13, 17))
-        radii = rng.uniform((0.7, 1.6, 2.8, 3.9), (0.96, 2.1, 3.2, 4.5))
-        angles = np.r_[[[0, 0]], layouts.rings(counts, radii, rng.uniform(0, 90, 4) * rng.integers(2))]
+        counts = rng.integers((3, 6, 9, 12), (7, 9, 13, 17)).tolist()
+        radii = rng.uniform((0.7, 1.6, 2.8, 3.9), (0.96, 2.1, 3.2, 4.5)).tolist()
+        angles = np.r_[[[0, 0]], layouts.rings(counts, radii, rng.uniform(0, 90 * rng.integers(2), 4).tolist())]
     elif kind < 0.92:
         angles = _flat_board(int(rng.choice([11, 13, 15])), rng)
         angles = angles[sparse_frames(plain_setup(angles, 3), rng.choice([25, 37, 37, 37, 80]))]
