@@ -99,8 +99,10 @@ def test_each_has_a_short_form_of_its_own():
     errors = UncertaintyRecord.of(np.full((2, 1, 1), 0.2), np.ones((1, 1)), 8, 1)
     (uncertain,) = changed(sound(), [0], uncertainty=errors).warnings
     assert "0.28 rad, or 28% of its height" in uncertain
-    lines = UNSETTLED_TURN, UNJUDGED, NO_GLASS, NO_DETAIL, NO_PHASE, MISFIT, uncertain
-    assert len({short for short in map(in_short, lines) if len(short.split()) <= 3}) == len(lines)
+    # No run gives these two now, but stored results hold them.
+    stored = "Distrust slow phase: the glass varied by 0.5 rad.", "Distrust the height of wide features far from glass."
+    lines = UNSETTLED_TURN, UNJUDGED, NO_GLASS, NO_DETAIL, NO_PHASE, MISFIT, uncertain, *stored
+    assert len({short for short in map(in_short, lines) if len(short.split()) <= 3}) == 9
     assert in_short("The frames are empty. Check the LEDs.") == "The frames are empty"
 
 
